@@ -1,0 +1,75 @@
+#include "cuda/cupti_api.h"
+
+#include <atomic>
+#include <filesystem>
+#include <mutex>
+
+#include "error.h"
+
+namespace kernelprof {
+namespace {
+
+std::atomic<const Cupti*> loaded{nullptr};
+
+const char* explanation(CUptiResult result) {
+  switch (result) {
+    case CUPTI_ERROR_INSUFFICIENT_PRIVILEGES:
+    case CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES:
+      return "this user may not read GPU counters (ERR_NVGPUCTRPERM). Run as root (in a container, "
+             "with --cap-add=SYS_ADMIN), or have an administrator put 'options nvidia "
+             "NVreg_RestrictProfilingToAdminUsers=0' in a file in /etc/modprobe.d and reboot";
+    case CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED:
+      return "another tool holds CUPTI in this process (Nsight, compute-sanitizer, cuda-gdb, or "
+             "torch.profiler, which keeps it once used). Run without that tool";
+    case CUPTI_ERROR_HARDWARE_BUSY:
+      return "another program holds the GPU's counters. Stop it; for DCGM, run "
+             "'dcgmi profile --pause'";
+    case CUPTI_ERROR_NOT_INITIALIZED:
+      return "CUPTI does not work with this driver. Install the CUPTI of the driver's CUDA version "
+             "(kernelprof's cu12 or cu13 extra), or update the driver";
+    case CUPTI_ERROR_VIRTUALIZED_DEVICE_NOT_SUPPORTED:
+      return "profiling is off for this virtual GPU; its host's administrator can turn it on";
+    case CUPTI_ERROR_WSL_DEVICE_NOT_SUPPORTED:
+      return "under WSL, allow access to GPU performance counters in the NVIDIA Control Panel";
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace
+
+void load_cupti(const std::string& path) {
+  static std::mutex mutex;
+  std::lock_guard lock(mutex);
+  if (loaded) return;
+  // CUPTI opens these by bare name, and would take another toolkit's copies, or find none.
+  for (const char* name : {"libnvperf_host.so", "libnvperf_target.so"}) {
+    const auto sibling = std::filesystem::path(path).replace_filename(name);
+    if (std::filesystem::exists(sibling)) Library{sibling};
+  }
+  loaded = new Cupti{Library(path)};
+}
+
+const Cupti& cupti() {
+  const Cupti* table = loaded;
+  if (!table) throw Error("CUPTI has not been loaded");
+  return *table;
+}
+
+uint32_t cupti_version() {
+  uint32_t version = 0;
+  KP_CUPTI(cuptiGetVersion, &version);
+  return version;
+}
+
+void check(CUptiResult result, const char* call) {
+  if (result == CUPTI_SUCCESS) return;
+  const char* name = nullptr;
+  if (cupti().cuptiGetResultString(result, &name) != CUPTI_SUCCESS) name = "an unknown error";
+  const std::string failure =
+      std::string(call) + " failed with " + name + " (" + std::to_string(result) + ")";
+  const char* why = explanation(result);
+  throw Error(why ? failure + ": " + why : failure);
+}
+
+}  // namespace kernelprof

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cupti.h>
+#include <cupti_profiler_host.h>
+#include <cupti_profiler_target.h>
+#include <cupti_range_profiler.h>
+#include <cupti_target.h>
+
+#include <string>
+
+#include "cuda/library.h"
+
+namespace kernelprof {
+
+/// The CUPTI functions that we use; 12.6 has them all.
+struct Cupti {
+  Library library;
+  KP_BIND(cuptiGetVersion);
+  KP_BIND(cuptiGetResultString);
+  KP_BIND(cuptiGetTimestamp);
+  KP_BIND(cuptiGetStreamIdEx);
+
+  KP_BIND(cuptiSubscribe);
+  KP_BIND(cuptiUnsubscribe);
+  KP_BIND(cuptiEnableCallback);
+  KP_BIND(cuptiEnableDomain);
+  KP_BIND(cuptiGetCallbackName);
+
+  KP_BIND(cuptiActivityRegisterCallbacks);
+  KP_BIND(cuptiActivityEnable);
+  KP_BIND(cuptiActivityDisable);
+  KP_BIND(cuptiActivityFlushAll);
+  KP_BIND(cuptiActivityGetNextRecord);
+  KP_BIND(cuptiActivityGetNumDroppedRecords);
+
+  KP_BIND(cuptiProfilerInitialize);
+  KP_BIND(cuptiProfilerDeviceSupported);
+  KP_BIND(cuptiProfilerGetCounterAvailability);
+  KP_BIND(cuptiDeviceGetChipName);
+
+  KP_BIND(cuptiRangeProfilerEnable);
+  KP_BIND(cuptiRangeProfilerDisable);
+  KP_BIND(cuptiRangeProfilerGetCounterDataSize);
+  KP_BIND(cuptiRangeProfilerCounterDataImageInitialize);
+  KP_BIND(cuptiRangeProfilerSetConfig);
+  KP_BIND(cuptiRangeProfilerStart);
+  KP_BIND(cuptiRangeProfilerStop);
+  KP_BIND(cuptiRangeProfilerDecodeData);
+  KP_BIND(cuptiRangeProfilerGetCounterDataInfo);
+
+  KP_BIND(cuptiProfilerHostGetSupportedChips);
+  KP_BIND(cuptiProfilerHostInitialize);
+  KP_BIND(cuptiProfilerHostDeinitialize);
+  KP_BIND(cuptiProfilerHostGetBaseMetrics);
+  KP_BIND(cuptiProfilerHostGetSubMetrics);
+  KP_BIND(cuptiProfilerHostGetMetricProperties);
+  KP_BIND(cuptiProfilerHostConfigAddMetrics);
+  KP_BIND(cuptiProfilerHostGetConfigImageSize);
+  KP_BIND(cuptiProfilerHostGetConfigImage);
+  KP_BIND(cuptiProfilerHostGetNumOfPasses);
+  KP_BIND(cuptiProfilerHostEvaluateToGpuValues);
+};
+
+/// Opens CUPTI from `path`. Only the first successful call has an effect.
+void load_cupti(const std::string& path);
+/// Throws unless `load_cupti` has succeeded.
+const Cupti& cupti();
+uint32_t cupti_version();
+
+/// Throws an error that says what to do, where the cause is one that users meet.
+void check(CUptiResult result, const char* call);
+#define KP_CUPTI(name, ...) ::kernelprof::check(::kernelprof::cupti().name(__VA_ARGS__), #name)
+
+/// Declares a zeroed parameter struct with its size filled in.
+#define KP_PARAMS(Type, variable) \
+  Type variable{};                \
+  variable.structSize = Type##_STRUCT_SIZE
+
+}  // namespace kernelprof

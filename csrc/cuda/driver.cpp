@@ -1,0 +1,62 @@
+#include "cuda/driver.h"
+
+#include <string>
+
+#include "error.h"
+
+namespace kernelprof {
+
+const Driver& driver() {
+  static const Driver* table = [] {
+    try {
+      return new Driver;
+    } catch (const Error& error) {
+      throw Error(std::string("no usable NVIDIA driver (") + error.what() + ")");
+    }
+  }();
+  return *table;
+}
+
+void check(CUresult result, const char* call) {
+  if (result == CUDA_SUCCESS) return;
+  const char* name = nullptr;
+  if (driver().cuGetErrorName(result, &name) != CUDA_SUCCESS) name = "an unknown error";
+  throw Error(std::string(call) + " failed with " + name + " (" + std::to_string(result) + ")");
+}
+
+bool cuda_initialized() {
+  int count = 0;
+  return driver().cuDeviceGetCount(&count) == CUDA_SUCCESS;
+}
+
+CUcontext current_context() {
+  CUcontext context = nullptr;
+  const CUresult result = driver().cuCtxGetCurrent(&context);
+  if (result == CUDA_ERROR_NOT_INITIALIZED) return nullptr;
+  check(result, "cuCtxGetCurrent");
+  return context;
+}
+
+bool is_capturing(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUresult result = driver().cuStreamIsCapturing(stream, &status);
+  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return true;
+  check(result, "cuStreamIsCapturing");
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+ContextScope::ContextScope(CUcontext context) { KP_CUDA(cuCtxPushCurrent, context); }
+
+// Undoing a push or an exchange that succeeded fails only once the driver has shut down.
+ContextScope::~ContextScope() {
+  CUcontext popped = nullptr;
+  static_cast<void>(driver().cuCtxPopCurrent(&popped));
+}
+
+RelaxedCapture::RelaxedCapture() { KP_CUDA(cuThreadExchangeStreamCaptureMode, &mode_); }
+
+RelaxedCapture::~RelaxedCapture() {
+  static_cast<void>(driver().cuThreadExchangeStreamCaptureMode(&mode_));
+}
+
+}  // namespace kernelprof

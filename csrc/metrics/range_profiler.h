@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <memory>
+#include <string>
+
+#include "metrics/metric_host.h"
+
+struct CUpti_RangeProfiler_Object;
+
+namespace kernelprof {
+
+/// CUPTI's name for a device's chip, such as "GH100". CUDA must be initialised.
+std::string chip_name(int device);
+
+/// Which counters the device of `context` has. Throws, with the reason, if it gives none.
+Image counter_availability(CUcontext context, int device);
+
+/// Holds the device's counters, and replays for them the kernel launched while it lives.
+class RangeProfiler {
+ public:
+  /// `context` must be current.
+  RangeProfiler(CUcontext context, const MetricSet& metrics);
+
+  /// The counter data, with exactly one range; throws if the launch cannot be told apart.
+  const Image& finish();
+
+ private:
+  Image counter_data_;  ///< CUPTI writes to it until `object_` goes
+  std::shared_ptr<CUpti_RangeProfiler_Object> object_;
+};
+
+}  // namespace kernelprof

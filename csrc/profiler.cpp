@@ -1,0 +1,184 @@
+#include "profiler.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "cuda/device.h"
+#include "cuda/driver.h"
+#include "error.h"
+#include "names.h"
+
+namespace kernelprof {
+namespace {
+
+std::atomic<uint64_t> last_serial{0};
+
+std::shared_ptr<Toolkit> make_toolkit(const std::string& name, const Owner& owner) {
+  if (name == "cupti") return make_cupti_toolkit(owner);
+  if (name == "event") return make_event_toolkit(owner);
+  if (name == "host") return std::make_shared<Toolkit>();
+  throw Error("unknown toolkit '" + name + "': choose cupti, event or host");
+}
+
+}  // namespace
+
+KernelProfiler::KernelProfiler()
+    : pid_(getpid()),
+      sink_(std::make_shared<MemorySink>()),
+      owner_{++last_serial, Clock{}, sink_},
+      toolkit_(make_toolkit("host", owner_)),
+      traced_(owner_.clock.now()) {}
+
+KernelProfiler::~KernelProfiler() {
+  if (forked()) {
+    new std::shared_ptr<Toolkit>(toolkit_);  // leaked, so that its destructor never runs
+  } else {
+    toolkit_->stop();
+  }
+}
+
+bool KernelProfiler::forked() const { return getpid() != pid_; }
+
+std::shared_ptr<Toolkit> KernelProfiler::toolkit() const {
+  std::lock_guard lock(mutex_);
+  return toolkit_;
+}
+
+std::string KernelProfiler::toolkit_name() const {
+  std::lock_guard lock(mutex_);
+  return toolkit_name_;
+}
+
+void KernelProfiler::set_profiler_toolkit(const std::string& name) {
+  if (forked()) throw Error("a profiler cannot be used in a forked child; create one there");
+  std::lock_guard switching(switching_);
+  if (name == toolkit_name()) return;
+  auto other = make_toolkit(name, owner_);
+  {
+    std::lock_guard lock(mutex_);
+    toolkit_name_ = name;
+    toolkit_.swap(other);
+  }
+  other->stop();
+}
+
+void KernelProfiler::close() {
+  if (!forked()) set_profiler_toolkit("host");
+}
+
+bool KernelProfiler::reinit_with_metrics(const CounterOptions& options) {
+  return !forked() && toolkit()->set_counters(options);
+}
+
+std::string KernelProfiler::get_device_name() const {
+  const std::vector<Device> visible = devices();
+  if (visible.empty()) throw Error("there is no device yet: CUDA has not been initialised");
+  return visible.at(current_context() ? current_device() : 0).name;
+}
+
+ScopeId KernelProfiler::enter(uint32_t label, ScopeKind kind) {
+  ThreadState& thread = this_thread();
+  const Scope* parent = thread.innermost(owner_.serial);
+  const Scope scope{0, kAbsent, ++last_scope_, parent ? parent->id : kNoScope, label, kind, false};
+  sink_->enter(scope);
+  thread.frames.push_back({owner_.serial, scope, thread.submissions, thread.compile_ns});
+  if (kind == ScopeKind::kKernel) ++thread.submissions;
+  thread.frames.back().scope.start_ns = owner_.clock.now();
+  return scope.id;
+}
+
+void KernelProfiler::leave(ScopeId id) {
+  const int64_t now = owner_.clock.now();
+  ThreadState& thread = this_thread();
+  // Generators and coroutines may leave their regions out of order.
+  const auto frame = std::find_if(thread.frames.rbegin(), thread.frames.rend(), [&](auto& open) {
+    return open.profiler == owner_.serial && open.scope.id == id;
+  });
+  if (frame == thread.frames.rend()) {
+    return sink_->warn("A region ended on another thread than it began on, and was not timed.");
+  }
+  Scope scope = frame->scope;
+  scope.duration_ns = now - scope.start_ns;
+  if (scope.kind != ScopeKind::kRegion) {
+    scope.duration_ns -= thread.compile_ns - frame->compile_ns_at_entry;
+  }
+  scope.used_gpu = thread.submissions != frame->submissions_at_entry;
+  thread.frames.erase(std::next(frame).base());
+  sink_->leave(scope);
+}
+
+KernelProfiler::Handle KernelProfiler::trace(const std::string& name, const LaunchConfig& config) {
+  if (toolkit_name() == "host") {
+    sink_->warn(name + " was not timed: the host toolkit cannot time GPU kernels.");
+  }
+  const Handle handle = enter(labels().intern(name), ScopeKind::kKernel);
+  const auto timer = toolkit();
+  const Ticket ticket = timer->begin(config, 0);
+  std::lock_guard lock(mutex_);
+  handles_[handle] = {timer, ticket};
+  return handle;
+}
+
+KernelProfiler::Handle KernelProfiler::start_with_handle(const std::string& name, CUstream stream) {
+  if (toolkit_name() != "host") {
+    LaunchConfig config;
+    config.stream = stream;
+    return trace(name, config);
+  }
+  const Handle handle = enter(labels().intern(name), ScopeKind::kFunction);
+  std::lock_guard lock(mutex_);
+  handles_[handle] = {toolkit_, kNoTicket};
+  return handle;
+}
+
+void KernelProfiler::stop(Handle handle) {
+  std::unique_lock lock(mutex_);
+  const auto open = handles_.extract(handle);
+  lock.unlock();
+  if (!open) throw Error("handle " + std::to_string(handle) + " is not open");
+  open.mapped().first->end(open.mapped().second, Outcome::kTimed);
+  leave(handle);
+}
+
+Launch KernelProfiler::record_kernel_attributes(const LaunchConfig& config) {
+  Launch attributes;
+  read_attributes(config, attributes);
+  const Scope* scope = owner_.scope();
+  std::lock_guard lock(mutex_);
+  if (const auto open = handles_.find(scope ? scope->id : kNoScope); open != handles_.end()) {
+    open->second.first->describe(open->second.second, config);
+  }
+  return attributes;
+}
+
+void KernelProfiler::sync() {
+  if (!forked()) toolkit()->wait();
+  update();
+}
+
+void KernelProfiler::update() {
+  if (!forked()) toolkit()->deliver();
+}
+
+void KernelProfiler::clear() {
+  sync();
+  std::lock_guard lock(mutex_);
+  sink_->clear();
+  traced_ = TracedRecords(owner_.clock.now());
+}
+
+std::vector<TracedRecord> KernelProfiler::get_traced_records() {
+  std::lock_guard lock(mutex_);
+  traced_.add(sink_->take());
+  return traced_.records();
+}
+
+std::vector<KernelStatistics> KernelProfiler::statistics_on_traced_records() {
+  std::lock_guard lock(mutex_);
+  traced_.add(sink_->take());
+  return traced_.statistics();
+}
+
+}  // namespace kernelprof

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "toolkits/toolkit.h"
+#include "traced_records.h"
+
+namespace kernelprof {
+
+/// Owns the records and one active toolkit. Any thread may use it; a scope or a handle must end on
+/// the thread that began it. It starts under the `host` toolkit.
+class KernelProfiler {
+ public:
+  using Handle = ScopeId;
+
+  KernelProfiler();
+  KernelProfiler(const KernelProfiler&) = delete;
+  ~KernelProfiler();
+
+  /// "cupti", "event" or "host". Throws, and keeps the current one, if the new one cannot start.
+  void set_profiler_toolkit(const std::string& name);
+  std::string toolkit_name() const;
+  /// False unless the toolkit reads counters. The records so far are kept.
+  bool reinit_with_metrics(const CounterOptions& options);
+  /// The device of the current context, or the first.
+  std::string get_device_name() const;
+
+  /// Call this just before launching a kernel, and `stop` just after.
+  Handle trace(const std::string& name, const LaunchConfig& config);
+  /// Like `trace` with no attributes; under `host` it times the host instead.
+  Handle start_with_handle(const std::string& name, CUstream stream = nullptr);
+  void stop(Handle handle);
+  /// Reads a launch's attributes, and gives them to this thread's open handle if it has one.
+  Launch record_kernel_attributes(const LaunchConfig& config);
+
+  /// Waits for the GPU, then updates.
+  void sync();
+  /// Collects the records of finished work, without waiting.
+  void update();
+  /// Waits for the GPU and forgets every record and warning.
+  void clear();
+  /// Stops measuring and releases CUPTI. The records are kept.
+  void close();
+
+  /// As of the last `sync`, `update` or `close`.
+  std::vector<TracedRecord> get_traced_records();
+  std::vector<KernelStatistics> statistics_on_traced_records();
+
+  // For front ends that keep the records themselves, taking them from `sink()`.
+  ScopeId enter(uint32_t label, ScopeKind kind);
+  void leave(ScopeId id);
+  bool in_scope() const { return owner_.scope() != nullptr; }
+  std::shared_ptr<Toolkit> toolkit() const;
+  MemorySink& sink() { return *sink_; }
+
+ private:
+  /// CUPTI hangs, and the parent's CUDA objects are invalid, in a forked child.
+  bool forked() const;
+
+  const pid_t pid_;
+  const std::shared_ptr<MemorySink> sink_;
+  const Owner owner_;
+  std::atomic<ScopeId> last_scope_{kNoScope};
+
+  std::mutex switching_;
+  mutable std::mutex mutex_;
+  std::string toolkit_name_ = "host";
+  std::shared_ptr<Toolkit> toolkit_;
+  std::unordered_map<Handle, std::pair<std::shared_ptr<Toolkit>, Ticket>> handles_;
+  TracedRecords traced_;
+};
+
+}  // namespace kernelprof

@@ -1,0 +1,57 @@
+#include "cuda/cupti_api.h"
+#include "cuda/device.h"
+#include "cuda/driver.h"
+#include "error.h"
+#include "names.h"
+#include "python/bindings.h"
+
+namespace kernelprof {
+namespace {
+
+void translate(std::exception_ptr thrown) {
+  try {
+    if (thrown) std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    py::set_error(py::module_::import("kernelprof.model.errors").attr("ToolkitError"),
+                  error.what());
+  }
+}
+
+void bind_devices(py::module_& module) {
+  py::class_<Device>(module, "Device")
+      .def_readonly("index", &Device::index)
+      .def_readonly("name", &Device::name)
+      .def_readonly("major", &Device::major)
+      .def_readonly("minor", &Device::minor)
+      .def_readonly("multiprocessors", &Device::multiprocessors)
+      .def_readonly("l2_bytes", &Device::l2_bytes);
+  module.def("devices", &devices);
+  module.def("cuda_initialized", &cuda_initialized);
+  module.def("driver_version", [] {
+    int version = 0;
+    KP_CUDA(cuDriverGetVersion, &version);
+    return version;
+  });
+  module.def("load_cupti", &load_cupti);
+  module.def("cupti_version", &cupti_version);
+}
+
+void bind_names(py::module_& module) {
+  module.def("add_label", [](const std::string& text) { return labels().add(text); });
+  // Bytes, as nothing promises that a symbol is UTF-8.
+  module.def("symbol", [](uint32_t id) { return py::bytes(symbols().at(id)); });
+  module.def("readable_name", &readable_name);
+}
+
+}  // namespace
+}  // namespace kernelprof
+
+PYBIND11_MODULE(_core, module) {
+  using namespace kernelprof;
+  py::register_local_exception_translator(translate);
+  bind_devices(module);
+  bind_names(module);
+  bind_metrics(module);
+  bind_profiler(module);
+  bind_proxy(module);
+}

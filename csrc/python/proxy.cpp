@@ -1,0 +1,162 @@
+// The callable that decorators return. It is written against the C API because a call through
+// pybind11 costs more than the Python wrapper that it is meant to beat.
+
+#include <Python.h>
+#include <structmember.h>
+
+#include <utility>
+
+#include "profiler.h"
+#include "python/bindings.h"
+
+namespace kernelprof {
+namespace {
+
+struct Proxy {
+  PyObject ob_base;
+  vectorcallfunc vectorcall;
+  PyObject* target;
+  PyObject* decoration;
+  uint32_t label;
+  ScopeKind kind;
+  bool always_intercepted;
+};
+
+/// The profile that decorated calls report to.
+struct Active {
+  std::shared_ptr<KernelProfiler> profiler;
+  /// Makes the call in our place: (decoration, scope id, target, *args, **kwargs).
+  py::object intercept;
+  bool intercepts_all;
+};
+
+/// Guarded by the GIL. Leaked, as it must not be destroyed after the interpreter.
+auto& active = *new std::shared_ptr<Active>;
+
+PyObject* call_intercepted(const Active& profile, const Proxy& self, ScopeId scope,
+                           PyObject* const* args, size_t flagged_count, PyObject* keywords) {
+  const py::int_ scope_id(scope);
+  const size_t positional = PyVectorcall_NARGS(flagged_count);
+  std::vector<PyObject*> all{self.decoration, scope_id.ptr(), self.target};
+  const size_t ours = all.size();
+  all.insert(all.end(), args, args + positional + (keywords ? PyTuple_GET_SIZE(keywords) : 0));
+  return PyObject_Vectorcall(profile.intercept.ptr(), all.data(), ours + positional, keywords);
+}
+
+PyObject* call(PyObject* object, PyObject* const* args, size_t flagged_count, PyObject* keywords) {
+  const auto& self = *reinterpret_cast<Proxy*>(object);
+  if (!active) return PyObject_Vectorcall(self.target, args, flagged_count, keywords);
+
+  const std::shared_ptr<Active> profile = active;  // another thread may stop it meanwhile
+  try {
+    const ScopeId scope = profile->profiler->enter(self.label, self.kind);
+    PyObject* result = profile->intercepts_all || self.always_intercepted
+                           ? call_intercepted(*profile, self, scope, args, flagged_count, keywords)
+                           : PyObject_Vectorcall(self.target, args, flagged_count, keywords);
+    profile->profiler->leave(scope);
+    return result;
+  } catch (const std::bad_alloc&) {
+    return PyErr_NoMemory();
+  }
+}
+
+PyObject* allocate(PyTypeObject* type, const Proxy& like, PyObject* target) {
+  auto* self = reinterpret_cast<Proxy*>(type->tp_alloc(type, 0));
+  if (!self) return nullptr;
+  self->vectorcall = call;
+  self->target = Py_NewRef(target);
+  self->decoration = Py_NewRef(like.decoration);
+  self->label = like.label;
+  self->kind = like.kind;
+  self->always_intercepted = like.always_intercepted;
+  return &self->ob_base;
+}
+
+PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
+  Proxy given{};
+  int always_intercepted = 0;
+  if (!PyArg_ParseTuple(args, "OOIbp", &given.target, &given.decoration, &given.label, &given.kind,
+                        &always_intercepted)) {
+    return nullptr;
+  }
+  given.always_intercepted = always_intercepted;
+  return allocate(type, given, given.target);
+}
+
+/// Another proxy with the same decoration, for a callable that came out of the target.
+PyObject* derive(PyObject* self, PyObject* target) {
+  if (!PyCallable_Check(target)) return Py_NewRef(target);
+  return allocate(Py_TYPE(self), *reinterpret_cast<Proxy*>(self), target);
+}
+
+PyObject* subscript(PyObject* self, PyObject* key) {
+  PyObject* launcher = PyObject_GetItem(reinterpret_cast<Proxy*>(self)->target, key);
+  if (!launcher) return nullptr;
+  PyObject* result = derive(self, launcher);
+  Py_DECREF(launcher);
+  return result;
+}
+
+// No tp_clear: a proxy is immutable, so a cycle through it has another member that breaks it.
+int traverse(PyObject* object, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(object));
+  Py_VISIT(reinterpret_cast<Proxy*>(object)->target);
+  Py_VISIT(reinterpret_cast<Proxy*>(object)->decoration);
+  return 0;
+}
+
+void deallocate(PyObject* object) {
+  PyTypeObject* type = Py_TYPE(object);
+  PyObject_GC_UnTrack(object);
+  Py_DECREF(reinterpret_cast<Proxy*>(object)->target);
+  Py_DECREF(reinterpret_cast<Proxy*>(object)->decoration);
+  type->tp_free(object);
+  Py_DECREF(type);
+}
+
+/// Before Python 3.12, a subclass written in Python loses the fast call unless told otherwise.
+PyObject* init_subclass(PyObject* subclass, PyObject*) {
+  reinterpret_cast<PyTypeObject*>(subclass)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+  Py_RETURN_NONE;
+}
+
+PyMemberDef members[] = {
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(Proxy, vectorcall), READONLY, nullptr},
+    {"__wrapped__", T_OBJECT_EX, offsetof(Proxy, target), READONLY, nullptr},
+    {"_kp_decoration", T_OBJECT_EX, offsetof(Proxy, decoration), READONLY, nullptr},
+    {}};
+
+PyMethodDef methods[] = {{"_kp_derive", derive, METH_O, nullptr},
+                         {"__init_subclass__", init_subclass, METH_NOARGS | METH_CLASS, nullptr},
+                         {}};
+
+PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void*>(create)},
+                       {Py_tp_dealloc, reinterpret_cast<void*>(deallocate)},
+                       {Py_tp_traverse, reinterpret_cast<void*>(traverse)},
+                       {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                       {Py_mp_subscript, reinterpret_cast<void*>(subscript)},
+                       {Py_tp_members, members},
+                       {Py_tp_methods, methods},
+                       {}};
+
+PyType_Spec spec = {
+    "kernelprof._core.Proxy", sizeof(Proxy), 0,
+    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+    slots};
+
+}  // namespace
+
+void bind_proxy(py::module_& module) {
+  PyObject* type = PyType_FromSpec(&spec);
+  if (!type) throw py::error_already_set();
+  module.attr("Proxy") = py::reinterpret_steal<py::object>(type);
+
+  module.def("activate", [](std::shared_ptr<KernelProfiler> profiler, py::object intercept,
+                            bool intercepts_all) {
+    active =
+        std::make_shared<Active>(Active{std::move(profiler), std::move(intercept), intercepts_all});
+  });
+  module.def("deactivate", [] { std::exchange(active, nullptr); });
+}
+
+}  // namespace kernelprof

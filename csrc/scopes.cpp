@@ -1,0 +1,26 @@
+#include "scopes.h"
+
+#include <pthread.h>
+
+namespace kernelprof {
+
+ThreadState& this_thread() {
+  // Not a thread_local object: exit handlers may make CUDA calls, and so reach our callbacks,
+  // after the main thread's would have been destroyed.
+  static thread_local ThreadState* state = nullptr;
+  if (!state) {
+    static const pthread_key_t cleanup = [] {
+      pthread_key_t key{};
+      pthread_key_create(&key, [](void*) {
+        delete state;
+        state = nullptr;
+      });
+      return key;
+    }();
+    state = new ThreadState;
+    pthread_setspecific(cleanup, state);
+  }
+  return *state;
+}
+
+}  // namespace kernelprof

@@ -1,0 +1,175 @@
+#include "toolkits/activity_reader.h"
+
+#include <time.h>
+
+#include <cstdlib>
+#include <unordered_map>
+
+#include "cuda/cupti_api.h"
+#include "error.h"
+#include "names.h"
+
+namespace kernelprof {
+namespace {
+
+/// How far two readings of what should be one clock may differ.
+constexpr int64_t kClockSlackNs = 60'000'000'000;
+
+constexpr const char* kForeignClock =
+    "CUPTI's timestamps are not nanoseconds of the system clock; torch.profiler, if it was used "
+    "in this process, replaces that clock for good";
+
+bool is_near(int64_t time_ns, clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return std::abs(time_ns - (now.tv_sec * 1'000'000'000 + now.tv_nsec)) < kClockSlackNs;
+}
+
+}  // namespace
+
+/// The reading of one buffer. The fields that it reads lie at the same offsets in every version
+/// of these records from CUPTI 12.6 to 13.5.
+class ActivityReader::Walk {
+ public:
+  Walk(ActivityReader& reader, std::vector<cudaOccDeviceProp> limits)
+      : reader_(reader), limits_(std::move(limits)), now_ns_(reader.owner_.clock.now()) {}
+
+  void add(const CUpti_Activity& record) {
+    switch (record.kind) {
+      case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+        return add_kernel(reinterpret_cast<const CUpti_ActivityKernel9&>(record));
+      case CUPTI_ACTIVITY_KIND_MEMCPY: {
+        const auto& copy = reinterpret_cast<const CUpti_ActivityMemcpy5&>(record);
+        return add_copy(copy, copy.copyKind);
+      }
+      case CUPTI_ACTIVITY_KIND_MEMCPY2:
+        return add_copy(reinterpret_cast<const CUpti_ActivityMemcpyPtoP4&>(record),
+                        CUPTI_ACTIVITY_MEMCPY_KIND_PTOP);
+      case CUPTI_ACTIVITY_KIND_MEMSET:
+        return add_copy(reinterpret_cast<const CUpti_ActivityMemset4&>(record), kMemset);
+      default:
+        return;
+    }
+  }
+
+  void finish() {
+    reader_.owner_.sink->write(batch_);
+    if (foreign_clock_) {
+      reader_.owner_.sink->warn(std::string("Some times were discarded: ") + kForeignClock + ".");
+    }
+  }
+
+ private:
+  struct Kernel {
+    uint32_t symbol = 0;
+    int device = kAbsent;
+    BlockResources resources{};
+    int active_blocks = kAbsent;
+  };
+
+  template <class Activity, class Record>
+  void copy_common(const Activity& from, ScopeId scope, Record& to) {
+    to.scope = scope;
+    to.device = static_cast<int16_t>(from.deviceId);
+    to.stream = static_cast<int32_t>(from.streamId);
+    to.start_ns = to.duration_ns = kAbsent;
+    if (from.start == 0 || from.end < from.start) return;
+    const int64_t start = static_cast<int64_t>(from.start) + reader_.cupti_to_host_ns_;
+    if (start < reader_.began_ns_ - kClockSlackNs || start > now_ns_ + kClockSlackNs) {
+      foreign_clock_ = true;
+      return;
+    }
+    to.start_ns = start;
+    to.duration_ns = static_cast<int64_t>(from.end - from.start);
+  }
+
+  template <class Activity>
+  void add_copy(const Activity& activity, uint8_t kind) {
+    const auto origin = reader_.correlations_.find(activity.correlationId);
+    if (origin.replayed) return;  // CUPTI's own, to restore memory between passes
+    Copy& copy = batch_.copies.emplace_back();
+    copy_common(activity, origin.scope, copy);
+    copy.bytes = static_cast<int64_t>(activity.bytes);
+    copy.kind = kind;
+  }
+
+  void add_kernel(const CUpti_ActivityKernel9& activity) {
+    const auto origin = reader_.correlations_.find(activity.correlationId);
+    if (origin.replayed) return;  // recorded with its counters
+    Launch& launch = batch_.launches.emplace_back();
+    copy_common(activity, origin.scope, launch);
+    launch.correlation = activity.correlationId;
+    launch.grid[0] = activity.gridX;
+    launch.grid[1] = activity.gridY;
+    launch.grid[2] = activity.gridZ;
+    launch.block[0] = static_cast<uint16_t>(activity.blockX);
+    launch.block[1] = static_cast<uint16_t>(activity.blockY);
+    launch.block[2] = static_cast<uint16_t>(activity.blockZ);
+    launch.registers_per_thread = static_cast<int16_t>(activity.registersPerThread);
+    launch.shared_bytes = activity.staticSharedMemory + activity.dynamicSharedMemory;
+
+    const char* name = activity.name;
+    auto [entry, is_new] = kernels_.try_emplace(name);
+    Kernel& kernel = entry->second;
+    if (is_new) kernel.symbol = symbols().intern(name ? name : "(unnamed)");
+    launch.symbol = kernel.symbol;
+
+    const BlockResources resources{
+        activity.blockX * activity.blockY * activity.blockZ, activity.registersPerThread,
+        activity.staticSharedMemory, activity.dynamicSharedMemory,
+        activity.isSharedMemoryCarveoutRequested ? int{activity.sharedMemoryCarveoutRequested}
+                                                 : int{SHAREDMEM_CARVEOUT_DEFAULT}};
+    if (activity.deviceId >= limits_.size()) return;
+    if (kernel.device != launch.device || !(kernel.resources == resources)) {
+      kernel.device = launch.device;
+      kernel.resources = resources;
+      kernel.active_blocks = active_blocks_per_sm(limits_[activity.deviceId], resources);
+    }
+    launch.active_blocks_per_sm = static_cast<int16_t>(kernel.active_blocks);
+  }
+
+  ActivityReader& reader_;
+  const std::vector<cudaOccDeviceProp> limits_;
+  const int64_t now_ns_;
+  Batch batch_;
+  bool foreign_clock_ = false;
+  /// By the address of the name, which is only known to mean one thing within a buffer.
+  std::unordered_map<const char*, Kernel> kernels_;
+};
+
+ActivityReader::ActivityReader(const Owner& owner, Correlations& correlations)
+    : owner_(owner), correlations_(correlations) {
+  uint64_t stamp = 0;
+  KP_CUPTI(cuptiGetTimestamp, &stamp);
+  began_ns_ = owner_.clock.now();
+  const auto cupti_ns = static_cast<int64_t>(stamp);
+  cupti_to_host_ns_ = began_ns_ - cupti_ns;
+  // The second is CUPTI's clock under WSL.
+  if (!is_near(cupti_ns, CLOCK_REALTIME) && !is_near(cupti_ns, CLOCK_MONOTONIC_RAW)) {
+    throw Error(kForeignClock);
+  }
+}
+
+void ActivityReader::set_occupancy_limits(std::vector<cudaOccDeviceProp> limits) {
+  std::lock_guard lock(mutex_);
+  limits_ = std::move(limits);
+}
+
+void ActivityReader::read(uint8_t* buffer, size_t valid_bytes) {
+  std::unique_lock lock(mutex_);
+  Walk walk(*this, limits_);
+  lock.unlock();
+
+  const auto next = cupti().cuptiActivityGetNextRecord;
+  CUpti_Activity* record = nullptr;
+  CUptiResult result;
+  while ((result = next(buffer, valid_bytes, &record)) == CUPTI_SUCCESS) walk.add(*record);
+  walk.finish();
+  if (result == CUPTI_ERROR_INVALID_KIND) {
+    owner_.sink->count_dropped(1);  // an incomplete record
+  } else if (result != CUPTI_ERROR_MAX_LIMIT_REACHED) {
+    check(result, "cuptiActivityGetNextRecord");
+  }
+}
+
+}  // namespace kernelprof

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "cuda/occupancy.h"
+#include "toolkits/correlations.h"
+#include "toolkits/toolkit.h"
+
+namespace kernelprof {
+
+/// Turns CUPTI's activity buffers into our records. It makes no CUDA call, as it runs on CUPTI's
+/// own thread.
+class ActivityReader {
+ public:
+  /// Throws if another tool has replaced CUPTI's clock.
+  ActivityReader(const Owner& owner, Correlations& correlations);
+
+  /// By device index.
+  void set_occupancy_limits(std::vector<cudaOccDeviceProp> limits);
+  void read(uint8_t* buffer, size_t valid_bytes);
+
+ private:
+  class Walk;
+
+  const Owner owner_;
+  Correlations& correlations_;
+  int64_t began_ns_;
+  int64_t cupti_to_host_ns_;
+  std::mutex mutex_;
+  std::vector<cudaOccDeviceProp> limits_;
+};
+
+}  // namespace kernelprof

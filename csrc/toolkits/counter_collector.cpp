@@ -1,0 +1,141 @@
+#include "toolkits/counter_collector.h"
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+
+#include "cuda/cupti_api.h"
+#include "cuda/device.h"
+#include "cuda/driver.h"
+#include "error.h"
+#include "names.h"
+
+namespace kernelprof {
+namespace {
+
+constexpr const char* kDuration = "gpu__time_duration.sum";
+constexpr const char* kNoCounters = "Counters are unavailable, though timing still works";
+constexpr const char* kCountersLost = "Some launches have no counters";
+
+enum class Hold { kNone, kShared, kAlone };
+
+/// How this thread holds the gate, and for which call.
+thread_local Hold hold = Hold::kNone;
+thread_local uint32_t held_for = 0;
+
+void save(const Image& image, const std::string& path) {
+  std::ofstream file(path, std::ios::binary);
+  file.write(reinterpret_cast<const char*>(image.data()), image.size());
+  if (!file.flush()) throw Error("cannot write " + path);
+}
+
+}  // namespace
+
+void CounterCollector::configure(const CounterOptions& options) {
+  enabled_ = false;
+  std::unique_lock gate(gate_);
+  options_ = options;
+  selector_.emplace(options);
+  metrics_by_device_.clear();
+  enabled_ = !options.metrics.empty();
+}
+
+void CounterCollector::before_launch(const LaunchCall& call, bool may_wait) {
+  if (hold != Hold::kNone) return;  // one launch call inside another
+  std::shared_lock shared(gate_);
+  if (!enabled_) return;
+  held_for = call.correlation;
+  const uint32_t symbol = call.symbol ? symbols().intern(call.symbol) : 0;
+  if (symbol && may_wait && selector_->select(symbol, owner_.scope())) {
+    shared.unlock();
+    std::unique_lock alone(gate_);
+    if (!enabled_) return;
+    start_replay(call, symbol);
+    alone.release();
+    hold = Hold::kAlone;
+  } else {
+    shared.release();
+    hold = Hold::kShared;
+  }
+}
+
+void CounterCollector::after_launch(uint32_t correlation, CUresult result) {
+  if (hold == Hold::kNone || held_for != correlation) return;
+  if (std::exchange(hold, Hold::kNone) == Hold::kShared) return gate_.unlock_shared();
+  const std::unique_lock alone(gate_, std::adopt_lock);
+  if (range_ && result == CUDA_SUCCESS) {
+    attempt(*owner_.sink, kCountersLost, [&] { finish_replay(); });
+  }
+  range_.reset();
+}
+
+const MetricSet* CounterCollector::metrics_for(CUcontext context, int device) {
+  auto [entry, is_new] = metrics_by_device_.try_emplace(device);
+  if (is_new) {
+    const std::string chip = chip_name(device);
+    auto wanted = options_.metrics.find(chip);
+    if (wanted == options_.metrics.end()) wanted = options_.metrics.find("");
+    if (wanted == options_.metrics.end()) throw Error("no metrics were chosen for chip " + chip);
+    std::vector<std::string> names = wanted->second;
+    if (std::count(names.begin(), names.end(), kDuration) == 0) names.emplace_back(kDuration);
+    entry->second = std::make_unique<MetricSet>(chip, names, counter_availability(context, device));
+  }
+  return entry->second.get();
+}
+
+void CounterCollector::start_replay(const LaunchCall& call, uint32_t symbol) {
+  Sink& sink = *owner_.sink;
+  replayed_ = {};
+  const MetricSet* metrics = nullptr;
+  attempt(sink, kNoCounters, [&] {
+    replayed_.device = static_cast<int16_t>(current_device());
+    metrics = metrics_for(call.context, replayed_.device);
+  });
+  if (!metrics) return;
+
+  const bool ready = attempt(sink, kCountersLost, [&] {
+    uint32_t stream = 0;
+    KP_CUPTI(cuptiGetStreamIdEx, call.context, call.config.stream, 0, &stream);
+    replayed_.stream = static_cast<int32_t>(stream);
+    read_attributes(call.config, replayed_);
+    KP_CUDA(cuCtxSynchronize);  // work still running would be counted too
+  });
+  if (!ready) return;
+  if (!attempt(sink, kNoCounters, [&] { range_.emplace(call.context, *metrics); })) {
+    metrics_by_device_[replayed_.device].reset();
+    return;
+  }
+  replayed_.start_ns = owner_.clock.now();
+  replayed_.correlation = call.correlation;
+  replayed_.symbol = symbol;
+  replayed_.flags = kReplayed;
+  if (const Scope* scope = owner_.scope()) replayed_.scope = scope->id;
+  correlations_.set_replayed(call.correlation);
+}
+
+void CounterCollector::finish_replay() {
+  Batch batch;
+  attempt(*owner_.sink, kCountersLost, [&] { read_counters(batch); });
+  batch.launches.push_back(replayed_);
+  owner_.sink->write(batch);
+}
+
+void CounterCollector::read_counters(Batch& batch) {
+  const Image& image = range_->finish();
+  const MetricSet& metrics = *metrics_by_device_.at(replayed_.device);
+  const std::vector<double> values = metrics.evaluate(image, 0);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const std::string& name = metrics.names()[i];
+    if (std::isnan(values[i])) {
+      owner_.sink->warn("CUPTI gave no value for " + name + " in some launches.");
+      continue;
+    }
+    batch.counters.push_back({values[i], replayed_.correlation, symbols().intern(name)});
+    if (name == kDuration) replayed_.duration_ns = std::llround(values[i]);
+  }
+  if (!options_.image_folder.empty()) {
+    save(image, options_.image_folder + "/" + std::to_string(replayed_.correlation) + ".counters");
+  }
+}
+
+}  // namespace kernelprof

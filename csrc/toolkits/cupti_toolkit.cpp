@@ -1,0 +1,159 @@
+#include <mutex>
+#include <optional>
+
+#include "cuda/device.h"
+#include "cuda/driver.h"
+#include "toolkits/activity_reader.h"
+#include "toolkits/context_tracker.h"
+#include "toolkits/counter_collector.h"
+#include "toolkits/driver_calls.h"
+#include "toolkits/subscription.h"
+#include "toolkits/toolkit.h"
+
+namespace kernelprof {
+namespace {
+
+constexpr const char* kIncomplete = "The trace may be incomplete";
+
+/// The first version whose record layouts we have not seen.
+constexpr uint32_t kUnknownVersion = 130600;
+
+class CuptiToolkit final : public Toolkit, Listener {
+ public:
+  explicit CuptiToolkit(const Owner& owner)
+      : owner_(owner), sink_(*owner.sink), counters_(owner, correlations_) {
+    driver();
+    subscription_.emplace();
+    reader_.emplace(owner, correlations_);
+    if (const uint32_t version = cupti_version(); version >= kUnknownVersion) {
+      sink_.warn("CUPTI " + std::to_string(version) +
+                 " is newer than any whose records kernelprof knows; check the results.");
+    }
+    std::vector<CUpti_CallbackId> watched;
+    const auto& kinds = driver_call_kinds();
+    for (CUpti_CallbackId id = 0; id < kinds.size(); ++id) {
+      if (kinds[id] != CallKind::kIgnored) watched.push_back(id);
+    }
+    subscription_->start(*this, watched);
+  }
+
+  bool set_counters(const CounterOptions& options) override {
+    counters_.configure(options);
+    return true;
+  }
+
+  void wait() override { contexts_.synchronize_all(sink_); }
+
+  void deliver() override {
+    std::lock_guard lock(control_);
+    if (!subscription_) return;
+    attempt(sink_, kIncomplete, [&] {
+      KP_CUPTI(cuptiActivityFlushAll, 0);
+      count_dropped();
+    });
+  }
+
+  void stop() override {
+    std::lock_guard lock(control_);
+    if (!subscription_) return;
+    counters_.configure({});
+    wait();
+    attempt(sink_, kIncomplete, [&] {
+      subscription_->drain();
+      count_dropped();
+      subscription_->unsubscribe();
+    });
+    subscription_.reset();
+  }
+
+ private:
+  void count_dropped() {
+    size_t dropped = 0;
+    KP_CUPTI(cuptiActivityGetNumDroppedRecords, nullptr, 0, &dropped);
+    sink_.count_dropped(dropped);
+  }
+
+  void on_buffer(uint8_t* buffer, size_t valid_bytes) noexcept override {
+    if (valid_bytes > 0) attempt(sink_, kIncomplete, [&] { reader_->read(buffer, valid_bytes); });
+  }
+
+  void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                   const void* data) noexcept override {
+    attempt(sink_, kIncomplete, [&] {
+      if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
+        const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+        if (call.callbackSite == CUPTI_API_ENTER) {
+          on_entry(id, call);
+        } else {
+          on_exit(id, call);
+        }
+      } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
+        contexts_.destroyed(static_cast<const CUpti_ResourceData*>(data)->context);
+      } else if (domain == CUPTI_CB_DOMAIN_STATE) {
+        const char* message = static_cast<const CUpti_StateData*>(data)->notification.message;
+        sink_.warn(std::string("CUPTI reports: ") + (message ? message : "an error"));
+      }
+    });
+  }
+
+  void on_entry(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+    const CallKind kind = driver_call_kinds()[id];
+    if (kind == CallKind::kBeginCapture || kind == CallKind::kEndCapture || !call.context) return;
+
+    ThreadState& thread = this_thread();
+    ++thread.submissions;
+    if (const Scope* scope = thread.innermost(owner_.serial)) {
+      correlations_.set_scope(call.correlationId, scope->id);
+    }
+    const auto config = launch_arguments(id, call.functionParams);
+    if (contexts_.submitted(call.context, config ? config->stream : nullptr)) read_devices();
+    if (kind != CallKind::kCopy && counters_.enabled()) {
+      counters_.before_launch({call.context, call.correlationId, config ? call.symbolName : nullptr,
+                               config.value_or(LaunchConfig{})},
+                              !contexts_.capture_open());
+    }
+  }
+
+  void on_exit(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+    const CUresult result = *static_cast<const CUresult*>(call.functionReturnValue);
+    const CallKind kind = driver_call_kinds()[id];
+    if (kind == CallKind::kBeginCapture) {
+      if (result == CUDA_SUCCESS) contexts_.capture_began();
+    } else if (kind == CallKind::kEndCapture) {
+      if (ends_capture(result)) contexts_.capture_ended();
+    } else {
+      counters_.after_launch(call.correlationId, result);
+    }
+  }
+
+  /// A capture that went wrong still ends; a call on the wrong stream or thread ends none.
+  static bool ends_capture(CUresult result) {
+    return result == CUDA_SUCCESS || result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
+           result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
+  }
+
+  void read_devices() {
+    std::vector<cudaOccDeviceProp> limits;
+    for (const Device& device : devices()) limits.push_back(read_occupancy_limits(device.index));
+    reader_->set_occupancy_limits(std::move(limits));
+  }
+
+  const Owner owner_;
+  Sink& sink_;
+  Correlations correlations_;
+  ContextTracker contexts_;
+  CounterCollector counters_;
+  std::optional<ActivityReader> reader_;
+  /// Orders flushing and stopping. No callback takes it, so it may be held across CUPTI calls.
+  std::mutex control_;
+  /// Last, so that callbacks have ended before the rest goes.
+  std::optional<Subscription> subscription_;
+};
+
+}  // namespace
+
+std::shared_ptr<Toolkit> make_cupti_toolkit(const Owner& owner) {
+  return std::make_shared<CuptiToolkit>(owner);
+}
+
+}  // namespace kernelprof

@@ -1,0 +1,85 @@
+#include "toolkits/driver_calls.h"
+
+#include <string_view>
+
+namespace kernelprof {
+namespace {
+
+/// Well past our headers' last id, as a newer CUPTI has more variants of these calls.
+constexpr CUpti_CallbackId kIdLimit = 2048;
+
+CallKind classify(std::string_view name) {
+  const auto starts_with = [name](const char* prefix) { return name.rfind(prefix, 0) == 0; };
+  if (starts_with("cuLaunchHostFunc")) return CallKind::kIgnored;
+  if (starts_with("cuLaunch")) return CallKind::kKernel;
+  if (starts_with("cuGraphLaunch")) return CallKind::kGraph;
+  if (starts_with("cuMemcpy") || starts_with("cuMemset")) return CallKind::kCopy;
+  if (starts_with("cuStreamBeginCapture")) return CallKind::kBeginCapture;
+  if (starts_with("cuStreamEndCapture")) return CallKind::kEndCapture;
+  return CallKind::kIgnored;
+}
+
+CUstream explicit_stream(CUstream stream, bool per_thread) {
+  return stream ? stream : per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+}
+
+template <class Arguments>
+LaunchConfig config_of(CUfunction function, const Arguments& from, bool per_thread) {
+  return {function,
+          {from.gridDimX, from.gridDimY, from.gridDimZ},
+          {from.blockDimX, from.blockDimY, from.blockDimZ},
+          from.sharedMemBytes,
+          explicit_stream(from.hStream, per_thread)};
+}
+
+template <class Params>
+LaunchConfig plain_launch(const void* params, bool per_thread) {
+  const auto& arguments = *static_cast<const Params*>(params);
+  return config_of(arguments.f, arguments, per_thread);
+}
+
+template <class Params>
+std::optional<LaunchConfig> extended_launch(const void* params, bool per_thread) {
+  const auto& arguments = *static_cast<const Params*>(params);
+  if (!arguments.config) return std::nullopt;
+  return config_of(arguments.f, *arguments.config, per_thread);
+}
+
+}  // namespace
+
+const std::vector<CallKind>& driver_call_kinds() {
+  static const auto* kinds = [] {
+    auto* table = new std::vector<CallKind>(kIdLimit, CallKind::kIgnored);
+    for (CUpti_CallbackId id = 1; id < kIdLimit; ++id) {
+      const char* name = nullptr;
+      const CUptiResult result =
+          cupti().cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name);
+      if (result == CUPTI_ERROR_INVALID_PARAMETER) continue;  // no such id
+      check(result, "cuptiGetCallbackName");
+      if (name) (*table)[id] = classify(name);
+    }
+    return table;
+  }();
+  return *kinds;
+}
+
+std::optional<LaunchConfig> launch_arguments(CUpti_CallbackId id, const void* params) {
+  switch (id) {
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel:
+      return plain_launch<cuLaunchKernel_params>(params, false);
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz:
+      return plain_launch<cuLaunchKernel_ptsz_params>(params, true);
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel:
+      return plain_launch<cuLaunchCooperativeKernel_params>(params, false);
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz:
+      return plain_launch<cuLaunchCooperativeKernel_ptsz_params>(params, true);
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx:
+      return extended_launch<cuLaunchKernelEx_params>(params, false);
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz:
+      return extended_launch<cuLaunchKernelEx_ptsz_params>(params, true);
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace kernelprof

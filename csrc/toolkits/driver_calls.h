@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cuda/cupti_api.h"
+#include "cuda/launch_config.h"
+
+namespace kernelprof {
+
+enum class CallKind : uint8_t { kIgnored, kKernel, kGraph, kCopy, kBeginCapture, kEndCapture };
+
+/// The driver calls that we watch, indexed by callback id. The runtime API goes through them too.
+const std::vector<CallKind>& driver_call_kinds();
+
+/// The arguments of a kernel launch call; nothing for the obsolete ones, which we only trace. The
+/// default stream is named explicitly, so the handle means the same in every entry point.
+std::optional<LaunchConfig> launch_arguments(CUpti_CallbackId id, const void* params);
+
+}  // namespace kernelprof

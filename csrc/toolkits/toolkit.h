@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "clock.h"
+#include "cuda/launch_config.h"
+#include "scopes.h"
+#include "sink.h"
+
+namespace kernelprof {
+
+/// Which counters to read, and for which launches.
+struct CounterOptions {
+  /// Metric names by CUPTI's chip name; those under "" serve every other chip.
+  std::map<std::string, std::vector<std::string>> metrics;
+  std::vector<std::string> kernels;  ///< globs; none means every kernel but NCCL's
+  uint64_t skip = 0;
+  std::optional<uint64_t> limit;
+  std::string image_folder;  ///< if set, each launch's raw counter image is saved there
+};
+
+/// What a toolkit needs of the profiler that owns it.
+struct Owner {
+  uint64_t serial;
+  Clock clock;
+  std::shared_ptr<Sink> sink;
+
+  /// The owner's innermost scope on this thread, or null.
+  const Scope* scope() const { return this_thread().innermost(serial); }
+};
+
+/// Names a measurement between `begin` and `end`.
+using Ticket = uint32_t;
+constexpr Ticket kNoTicket = 0;
+
+enum class Outcome {
+  kTimed,
+  kUntimed,  ///< a kernel ran, but the interval holds more than it (a compiler, say)
+  kNothingRan,
+};
+
+/// One way to measure. It records from construction, which throws if it cannot, until `stop`.
+/// Later failures become warnings. The defaults are the `host` toolkit, which adds nothing to the
+/// host times that the profiler takes for every scope.
+class Toolkit {
+ public:
+  virtual ~Toolkit() = default;
+
+  /// Brackets a launch, for toolkits that cannot see one by themselves. `flags` are LaunchFlags.
+  virtual Ticket begin(const LaunchConfig&, uint8_t /*flags*/) { return kNoTicket; }
+  virtual void describe(Ticket, const LaunchConfig&) {}
+  virtual void end(Ticket, Outcome) {}
+
+  /// False if this toolkit cannot read counters.
+  virtual bool set_counters(const CounterOptions&) { return false; }
+
+  /// Waits for the work seen so far.
+  virtual void wait() {}
+  /// Writes the records of finished work to the sink.
+  virtual void deliver() {}
+  virtual void stop() {}
+};
+
+std::shared_ptr<Toolkit> make_event_toolkit(const Owner& owner);
+std::shared_ptr<Toolkit> make_cupti_toolkit(const Owner& owner);
+
+}  // namespace kernelprof
