@@ -115,7 +115,7 @@ KernelProfiler::Handle KernelProfiler::trace(const std::string& name, const Laun
   }
   const Handle handle = enter(labels().intern(name), ScopeKind::kKernel);
   const auto timer = toolkit();
-  const Ticket ticket = timer->begin(config, 0);
+  const Ticket ticket = timer->begin(config, handle, 0);
   std::lock_guard lock(mutex_);
   handles_[handle] = {timer, ticket};
   return handle;
@@ -145,9 +145,8 @@ void KernelProfiler::stop(Handle handle) {
 Launch KernelProfiler::record_kernel_attributes(const LaunchConfig& config) {
   Launch attributes;
   read_attributes(config, attributes);
-  const Scope* scope = owner_.scope();
   std::lock_guard lock(mutex_);
-  if (const auto open = handles_.find(scope ? scope->id : kNoScope); open != handles_.end()) {
+  if (const auto open = handles_.find(current_scope()); open != handles_.end()) {
     open->second.first->describe(open->second.second, config);
   }
   return attributes;

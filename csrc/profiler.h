@@ -56,14 +56,14 @@ class KernelProfiler {
   // For front ends that keep the records themselves, taking them from `sink()`.
   ScopeId enter(uint32_t label, ScopeKind kind);
   void leave(ScopeId id);
-  bool in_scope() const { return owner_.scope() != nullptr; }
+  ScopeId current_scope() const { return owner_.scope_id(); }
   std::shared_ptr<Toolkit> toolkit() const;
   MemorySink& sink() { return *sink_; }
 
- private:
   /// CUPTI hangs, and the parent's CUDA objects are invalid, in a forked child.
   bool forked() const;
 
+ private:
   const pid_t pid_;
   const std::shared_ptr<MemorySink> sink_;
   const Owner owner_;

@@ -130,11 +130,12 @@ void bind_profiler(py::module_& module) {
       .def("close", &Self::close, ReleaseGil())
       .def("get_traced_records", &Self::get_traced_records)
       .def("statistics_on_traced_records", &Self::statistics_on_traced_records)
+      .def("forked", &Self::forked)
       .def("enter", &Self::enter)
       .def("leave", &Self::leave)
-      .def("in_scope", &Self::in_scope)
-      .def("begin", [](Self& self, const LaunchConfig& config,
-                       uint8_t flags) { return self.toolkit()->begin(config, flags); })
+      .def("current_scope", &Self::current_scope)
+      .def("begin", [](Self& self, const LaunchConfig& config, ScopeId scope,
+                       uint8_t flags) { return self.toolkit()->begin(config, scope, flags); })
       .def("end",
            [](Self& self, Ticket ticket, Outcome outcome) { self.toolkit()->end(ticket, outcome); })
       .def("take", [](Self& self) { return to_arrays(self.sink().take()); })

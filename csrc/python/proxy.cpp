@@ -25,7 +25,7 @@ struct Proxy {
 /// The profile that decorated calls report to.
 struct Active {
   std::shared_ptr<KernelProfiler> profiler;
-  /// Makes the call in our place: (decoration, scope id, target, *args, **kwargs).
+  /// Makes and records the call in our place: (decoration, target, *args, **kwargs).
   py::object intercept;
   bool intercepts_all;
 };
@@ -33,11 +33,10 @@ struct Active {
 /// Guarded by the GIL. Leaked, as it must not be destroyed after the interpreter.
 auto& active = *new std::shared_ptr<Active>;
 
-PyObject* call_intercepted(const Active& profile, const Proxy& self, ScopeId scope,
-                           PyObject* const* args, size_t flagged_count, PyObject* keywords) {
-  const py::int_ scope_id(scope);
+PyObject* call_intercepted(const Active& profile, const Proxy& self, PyObject* const* args,
+                           size_t flagged_count, PyObject* keywords) {
   const size_t positional = PyVectorcall_NARGS(flagged_count);
-  std::vector<PyObject*> all{self.decoration, scope_id.ptr(), self.target};
+  std::vector<PyObject*> all{self.decoration, self.target};
   const size_t ours = all.size();
   all.insert(all.end(), args, args + positional + (keywords ? PyTuple_GET_SIZE(keywords) : 0));
   return PyObject_Vectorcall(profile.intercept.ptr(), all.data(), ours + positional, keywords);
@@ -49,11 +48,13 @@ PyObject* call(PyObject* object, PyObject* const* args, size_t flagged_count, Py
 
   const std::shared_ptr<Active> profile = active;  // another thread may stop it meanwhile
   try {
+    if (profile->intercepts_all || self.always_intercepted) {
+      return call_intercepted(*profile, self, args, flagged_count, keywords);
+    }
     const ScopeId scope = profile->profiler->enter(self.label, self.kind);
-    PyObject* result = profile->intercepts_all || self.always_intercepted
-                           ? call_intercepted(*profile, self, scope, args, flagged_count, keywords)
-                           : PyObject_Vectorcall(self.target, args, flagged_count, keywords);
-    profile->profiler->leave(scope);
+    PyObject* result = PyObject_Vectorcall(self.target, args, flagged_count, keywords);
+    // In a child forked by the call, the profiler's locks may be held for ever.
+    if (active == profile || !profile->profiler->forked()) profile->profiler->leave(scope);
     return result;
   } catch (const std::bad_alloc&) {
     return PyErr_NoMemory();

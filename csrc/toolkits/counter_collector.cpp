@@ -109,7 +109,7 @@ void CounterCollector::start_replay(const LaunchCall& call, uint32_t symbol) {
   replayed_.correlation = call.correlation;
   replayed_.symbol = symbol;
   replayed_.flags = kReplayed;
-  if (const Scope* scope = owner_.scope()) replayed_.scope = scope->id;
+  replayed_.scope = owner_.scope_id();
   correlations_.set_replayed(call.correlation);
 }
 

@@ -27,7 +27,7 @@ class EventToolkit final : public Toolkit {
  public:
   explicit EventToolkit(const Owner& owner) : owner_(owner), sink_(*owner.sink) { driver(); }
 
-  Ticket begin(const LaunchConfig& config, uint8_t flags) override {
+  Ticket begin(const LaunchConfig& config, ScopeId scope, uint8_t flags) override {
     std::lock_guard lock(mutex_);
     if (stopped_) return kNoTicket;
     const Ticket ticket = ++last_ticket_;
@@ -35,7 +35,7 @@ class EventToolkit final : public Toolkit {
     pair.stream = config.stream;
     pair.launch.correlation = ticket;
     pair.launch.flags = flags;
-    if (const Scope* scope = owner_.scope()) pair.launch.scope = scope->id;
+    pair.launch.scope = scope;
 
     bool capturing = false;
     attempt(sink_, kUntimed, [&] {

@@ -32,6 +32,7 @@ struct Owner {
 
   /// The owner's innermost scope on this thread, or null.
   const Scope* scope() const { return this_thread().innermost(serial); }
+  ScopeId scope_id() const { return scope() ? scope()->id : kNoScope; }
 };
 
 /// Names a measurement between `begin` and `end`.
@@ -52,7 +53,7 @@ class Toolkit {
   virtual ~Toolkit() = default;
 
   /// Brackets a launch, for toolkits that cannot see one by themselves. `flags` are LaunchFlags.
-  virtual Ticket begin(const LaunchConfig&, uint8_t /*flags*/) { return kNoTicket; }
+  virtual Ticket begin(const LaunchConfig&, ScopeId, uint8_t /*flags*/) { return kNoTicket; }
   virtual void describe(Ticket, const LaunchConfig&) {}
   virtual void end(Ticket, Outcome) {}
 

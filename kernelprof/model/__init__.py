@@ -1,0 +1,1 @@
+"""The plain data that every source ends in. It imports no other folder."""

@@ -1,0 +1,26 @@
+"""One file per framework. None imports its framework: that is the user's to do."""
+
+from kernelprof.capture.adapters import cupy, numba, torch
+from kernelprof.capture.adapters.adapter import Adapter, is_instance
+
+ADAPTERS = (
+    numba.NumbaCuda(),
+    numba.NumbaCpu(),
+    cupy.CupyRawKernel(),
+    cupy.CupyFusion(),
+    cupy.CupyArrayKernel(),
+)
+PLAIN = Adapter()
+
+
+def adapter_for(obj: object) -> Adapter:
+    for adapter in ADAPTERS:
+        if any(is_instance(obj, cls) for cls in adapter.classes):
+            return adapter
+    return PLAIN
+
+
+def region_stream() -> int | None:
+    """The stream of the launches that events cannot see; None if no framework makes such."""
+    streams = [s for s in (cupy.current_stream(), torch.current_stream()) if s is not None]
+    return max(streams, key=bool, default=None)  # one that the user chose before the default

@@ -1,0 +1,63 @@
+"""The `kernel` decorator."""
+
+import functools
+import math
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, TypeVar, overload
+
+from kernelprof.capture import session
+from kernelprof.capture.adapters import adapter_for
+from kernelprof.capture.decorated import Decorated, Decoration, check_callable, decorate
+from kernelprof.capture.labels import Label, checked_name
+from kernelprof.model.errors import UsageError
+
+Kernel = TypeVar("Kernel")
+Work = float | Callable[..., float] | None
+
+
+@overload
+def kernel(
+    obj: None = None, /, name: str | None = None, *, bytes: Work = None, flops: Work = None
+) -> Callable[[Kernel], Kernel]: ...
+@overload
+def kernel(
+    obj: Kernel, /, name: str | None = None, *, bytes: Work = None, flops: Work = None
+) -> Kernel: ...
+def kernel(
+    obj: Any = None, /, name: str | None = None, *, bytes: Work = None, flops: Work = None
+) -> Any:
+    """Mark a Numba or CuPy kernel, or any callable, for profiling.
+
+    Write `@kernel`, `@kernel(name=...)` or `kernel(obj, name=...)`, outside the framework's own
+    decorator. `bytes` and `flops` declare the work of one launch: numbers, or functions of the
+    kernel's arguments. Outside a profile the result only passes calls on.
+    """
+    if obj is None:
+        return functools.partial(kernel, name=name, bytes=bytes, flops=flops)
+    if isinstance(obj, str):
+        raise UsageError(f"give the name by keyword: kernel(name={obj!r})")
+    check_callable(obj)
+    if type(obj) is Decorated and not obj._kp_decoration.is_region:
+        obj = obj.__wrapped__  # decorating again replaces the first decoration
+    adapter = adapter_for(obj)
+    work = {"bytes": bytes, "flops": flops}
+    label = Label(
+        checked_name(adapter.name(obj) if name is None else name),
+        adapter.source(obj),
+        **{what: _fixed_amount(what, amount) for what, amount in work.items()},
+    )
+    functions = {what: amount for what, amount in work.items() if callable(amount)}
+    if session.current:
+        session.current.hooks.refresh()
+    return decorate(obj, Decoration(label, adapter, work_functions=functions))
+
+
+def _fixed_amount(what: str, amount: Work) -> float | None:
+    if amount is None or callable(amount):
+        return None
+    if not isinstance(amount, Real) or not 0 <= float(amount) < math.inf:
+        raise UsageError(
+            f"{what} must be a number of at least 0, or a function of the arguments, not {amount!r}"
+        )
+    return float(amount)

@@ -1,0 +1,1 @@
+"""The `kernelprof` command, one file per subcommand."""

@@ -1,0 +1,1 @@
+"""Presentation: no number is computed here."""
