@@ -21,9 +21,11 @@ class Counters:
     limit: int | None = None
 
 
-def check_toolkit(name: str) -> str:
+def check_toolkit(name: str, counters: Counters | None = None) -> str:
     if name != "auto" and name not in TOOLKITS:
         raise UsageError(f"unknown toolkit {name!r}: choose auto, {', '.join(TOOLKITS)}")
+    if counters and counters.names and name in ("event", "host"):
+        raise UsageError(f"metrics need the cupti toolkit; the {name} toolkit reads no counters")
     return name
 
 

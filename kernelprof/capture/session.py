@@ -7,7 +7,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from kernelprof import _core
 from kernelprof._core import ScopeKind
@@ -23,47 +23,51 @@ if TYPE_CHECKING:
     from kernelprof.capture.assembly import Collected
     from kernelprof.model.recording import Recording
 
-current: Session | None = None
 
-# Reentrant, as a background session is stopped and started from within another's start and stop.
+class Recorder(Protocol):
+    """Records in the background, pausing for other sessions and taking in their records."""
+
+    sessions: list[Session]
+
+    def resume(self) -> None: ...
+
+
+current: Session | None = None
+#: The last one records whenever nothing else does.
+recorders: list[Recorder] = []
+
+# Reentrant, as a recorder resumes from within another session's start or stop.
 _switching = threading.RLock()
 
 
 class Session:
-    """Records from construction until `stop`.
-
-    A session with `make_way` is in the background: instead of refusing another, it lets that
-    function stop it. The function returns another, which gets the newcomer once that has ended.
-    """
+    """Records from construction until `stop`, or if `in_background` until another starts."""
 
     def __init__(
-        self,
-        toolkit: str,
-        counters: options.Counters,
-        make_way: Callable[[], Callable[[Session | None], None]] | None = None,
+        self, toolkit: str, counters: options.Counters, in_background: bool = False
     ) -> None:
         global current
-        self._make_way = make_way
-        self._hand_back: Callable[[Session | None], None] | None = None
+        self._in_background = in_background
         self._profiler = _core.KernelProfiler()
         self._reading = threading.Lock()
         self._collected: Collected | None = None
         self._declared: dict[str, dict[int, float]] = {"bytes": {}, "flops": {}}
         self._devices: tuple[Device, ...] = ()
         with _switching:
-            if current and not current._make_way:
+            displaced = current
+            if displaced and not displaced._in_background:
                 raise UsageError("a profile is already running; stop it before starting another")
-            if current and current._make_way:
-                self._hand_back = current._make_way()
+            if displaced:
+                displaced._halt()
             try:
                 options.start_toolkit(self._profiler, toolkit, with_chips=bool(counters.names))
-                self._reads_counters = bool(counters.names) and options.start_counters(
+                self.reads_counters = bool(counters.names) and options.start_counters(
                     self._profiler, counters
                 )
             except BaseException:
                 self._profiler.close()
-                if self._hand_back:
-                    self._hand_back(None)
+                if displaced and recorders:
+                    recorders[-1].resume()
                 raise
             self.toolkit = self._profiler.toolkit_name()
             self._events = (
@@ -73,25 +77,33 @@ class Session:
             self.hooks.refresh()
             _core.activate(self._profiler, self._intercept, self._events is not None)
             current = self
+            for recorder in recorders:
+                recorder.sessions.append(self)
 
     @property
     def running(self) -> bool:
         return current is self
 
+    def warnings(self) -> list[str]:
+        """Those known without reading the records."""
+        return self._profiler.warnings()
+
     def stop(self) -> None:
-        global current
         with _switching:
-            if not self.running:
-                return
-            _core.deactivate()
-            self.hooks.remove()
-            try:
-                self._profiler.close()
-            finally:
-                current = None
-            self._read_devices()
-            if self._hand_back:
-                self._hand_back(self)
+            if self.running:
+                self._halt()
+                if recorders:
+                    recorders[-1].resume()
+
+    def _halt(self) -> None:
+        global current
+        _core.deactivate()
+        self.hooks.remove()
+        try:
+            self._profiler.close()
+        finally:
+            current = None
+        self._read_devices()
 
     def recording(self) -> Recording:
         """Everything so far. While the session runs, this waits for the GPU."""
@@ -103,7 +115,7 @@ class Session:
             if self.running:
                 self._profiler.sync()
                 self._read_devices()
-            self._collected = self._collected or Collected(self.toolkit, self._reads_counters)
+            self._collected = self._collected or Collected(self.toolkit, self.reads_counters)
             self._collected.add(self._profiler.take())
             return self._collected.recording(
                 self._declared, self._devices, self._profiler.warnings(), self._profiler.dropped()
@@ -185,13 +197,15 @@ class Session:
 @atexit.register
 def _stop_at_exit() -> None:
     """CUPTI and our events must go while the driver is still up."""
-    while current:
+    recorders.clear()
+    if current:
         current.stop()
 
 
 def _forget_after_fork() -> None:
     global current, _switching
     _switching = threading.RLock()
+    recorders.clear()
     if current:
         _core.deactivate()
         current.hooks.remove()

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -167,3 +168,27 @@ def copy_statistics(recording: Recording) -> dict[str, CopyStatistics]:
         for kind, rows in _groups(recording.copies, "kind")
     ]
     return {copy.kind: copy for copy in sorted(copies, key=lambda copy: -(copy.total_ns or 0))}
+
+
+class Overview:
+    """A recording's statistics, each worked out on first use."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+
+    @cached_property
+    def kernels(self) -> dict[str, KernelStatistics]:
+        return kernel_statistics(self.recording)
+
+    @cached_property
+    def by_name(self) -> dict[str, KernelStatistics]:
+        """Kernels and decorated calls. A call hides the kernels of its own name, its parts."""
+        return self.kernels | call_statistics(self.recording)
+
+    @cached_property
+    def regions(self) -> dict[str, RegionStatistics]:
+        return region_statistics(self.recording)
+
+    @cached_property
+    def copies(self) -> dict[str, CopyStatistics]:
+        return copy_statistics(self.recording)
