@@ -106,7 +106,9 @@ class Profile:
         return [
             kernel
             for kernel in self._read().by_name.values()
-            if any(text == glob or fnmatchcase(text, glob) for text in (kernel.name, *kernel.symbols))
+            if any(
+                text == glob or fnmatchcase(text, glob) for text in (kernel.name, *kernel.symbols)
+            )
         ]
 
     def advice(self) -> Advice:
@@ -204,7 +206,9 @@ def profile(
     from kernelprof.capture.session import Session
 
     counters = options.check_counters(metrics, metric_kernels, metric_skip, metric_limit)
-    return LiveProfile(functools.partial(Session, options.check_toolkit(toolkit, counters), counters))
+    return LiveProfile(
+        functools.partial(Session, options.check_toolkit(toolkit, counters), counters)
+    )
 
 
 def load(path: str | os.PathLike[str]) -> Profile:

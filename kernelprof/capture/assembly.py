@@ -20,7 +20,11 @@ Declared = Mapping[str, Mapping[int, float]]
 
 # By CUpti_ActivityMemcpyKind.
 _COPY_KINDS = {
-    **dict(enumerate(("HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP"), 1)),
+    **dict(
+        enumerate(
+            ("HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP"), 1
+        )
+    ),
     _core.MEMSET: "memset",
 }
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
@@ -163,7 +167,8 @@ class _Assembly:
             )
         if self._toolkit == "host":
             for label in np.unique(self.tree.label[self.tree.is_kernel]).tolist():
-                yield f"{LABELS[label].name} was not timed: the host toolkit cannot time GPU kernels."
+                name = LABELS[label].name
+                yield f"{name} was not timed: the host toolkit cannot time GPU kernels."
 
     def _listed_launches(self) -> tuple[Array, Array]:
         """Launches and CPU kernel calls in the order they were made, and which are the latter."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from kernelprof import _core
 from kernelprof._core import ScopeKind
-from kernelprof.capture.adapters import Adapter
+from kernelprof.capture.adapters.adapter import Adapter
 from kernelprof.capture.labels import Label, label_id
 from kernelprof.model.errors import UsageError
 
@@ -36,7 +36,7 @@ class Decorated(_core.Proxy):
     __slots__ = ("__weakref__",)
 
     def __getattribute__(self, name: str) -> Any:
-        if name in _OWN_ATTRIBUTES or name == "__getitem__" and hasattr(self.__wrapped__, name):
+        if name in _OWN_ATTRIBUTES or (name == "__getitem__" and hasattr(self.__wrapped__, name)):
             return object.__getattribute__(self, name)
         value = getattr(self.__wrapped__, name)
         if name in self._kp_decoration.adapter.launcher_methods:
@@ -97,7 +97,11 @@ def check_callable(target: object) -> None:
     if not callable(target):
         hint = " Decorate its get_function(name)." if hasattr(target, "get_function") else ""
         raise UsageError(f"cannot profile a {type(target).__name__}, which is not callable.{hint}")
-    deferred = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
+    deferred = (
+        inspect.isgeneratorfunction,
+        inspect.iscoroutinefunction,
+        inspect.isasyncgenfunction,
+    )
     if any(test(target) for test in deferred):
         raise UsageError(
             f"cannot time {target!r}, whose body runs after the call has returned; "

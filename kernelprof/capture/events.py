@@ -65,7 +65,9 @@ class EventTimer:
         try:
             result = launch()
             if launched(result):
-                outcome = Outcome.TIMED if self._thread.compilations == compilations else Outcome.UNTIMED
+                outcome = (
+                    Outcome.TIMED if self._thread.compilations == compilations else Outcome.UNTIMED
+                )
         finally:
             self.profiler.end(ticket, outcome)
         if outcome == Outcome.UNTIMED:
@@ -79,7 +81,9 @@ class EventTimer:
         try:
             stream = self._region_stream()
         except Exception as error:
-            self.profiler.warn(f"Regions count only the launches seen: no current stream ({error}).")
+            self.profiler.warn(
+                f"Regions count only the launches seen: no current stream ({error})."
+            )
             return None
         if stream is None:
             return None

@@ -29,7 +29,9 @@ class Hooks:
         with self._lock:
             self._modules_seen = len(sys.modules)
             self._waiting = {
-                target: wrap for target, wrap in self._waiting.items() if not self._install(target, wrap)
+                target: wrap
+                for target, wrap in self._waiting.items()
+                if not self._install(target, wrap)
             }
 
     def remove(self) -> None:

@@ -51,7 +51,9 @@ class KernelProfiler:
 
     def set_profiler_toolkit(self, name: str) -> bool:
         """Switch toolkit, keeping the records. One that cannot start raises, and the old stays."""
-        options.start_toolkit(self._native, options.check_toolkit("auto" if name == "default" else name))
+        options.start_toolkit(
+            self._native, options.check_toolkit("auto" if name == "default" else name)
+        )
         self.toolkit = self._native.toolkit_name()
         return True
 
@@ -90,7 +92,9 @@ class KernelProfiler:
         self, kernel: SupportsInt, grid: Extent, block: Extent, dynamic_smem_size: int = 0
     ) -> _core.KernelAttributes:
         """A launch's attributes. They also go to the record of this thread's open handle."""
-        return self._native.record_kernel_attributes(_config(kernel, grid, block, dynamic_smem_size))
+        return self._native.record_kernel_attributes(
+            _config(kernel, grid, block, dynamic_smem_size)
+        )
 
     def sync(self) -> None:
         """Wait for the GPU, then `update`."""

@@ -35,7 +35,11 @@ def check_counters(
     for option, value in (("metric_skip", skip), ("metric_limit", 0 if limit is None else limit)):
         if not isinstance(value, int) or not 0 <= value < 2**63:
             raise UsageError(f"{option} must be a whole number of launches, not {value!r}")
-    globs = tuple(kernels) if isinstance(kernels, Iterable) and not isinstance(kernels, str) else (kernels,)
+    globs = (
+        tuple(kernels)
+        if isinstance(kernels, Iterable) and not isinstance(kernels, str)
+        else (kernels,)
+    )
     if kernels is None:
         globs = ()
     elif not globs or not all(isinstance(glob, str) for glob in globs):
@@ -66,7 +70,11 @@ def start_toolkit(profiler: _core.KernelProfiler, wanted: str, with_chips: bool 
 def start_counters(profiler: _core.KernelProfiler, counters: Counters) -> bool:
     """Whether they will be read. A wrong name raises even where they will not."""
     options = _core.CounterOptions()
-    options.kernels, options.skip, options.limit = list(counters.kernels), counters.skip, counters.limit
+    options.kernels, options.skip, options.limit = (
+        list(counters.kernels),
+        counters.skip,
+        counters.limit,
+    )
     if not counters.names:
         return profiler.reinit_with_metrics(options)
     obstacle: str | None = f"only the cupti toolkit reads them, not {profiler.toolkit_name()}"
@@ -79,7 +87,9 @@ def start_counters(profiler: _core.KernelProfiler, counters: Counters) -> bool:
         _check_on_any_chip(counters.names)
         profiler.warn(f"Counters are unavailable, though timing still works: {obstacle}.")
         return False
-    options.metrics = {chip: list(metrics.plan(counters.names, chip).metrics) for chip in found.chips}
+    options.metrics = {
+        chip: list(metrics.plan(counters.names, chip).metrics) for chip in found.chips
+    }
     return profiler.reinit_with_metrics(options)
 
 

@@ -22,7 +22,9 @@ class Region:
 
     def __enter__(self) -> Self:
         running = session.current
-        leave = running.enter(self._label, ScopeKind.REGION, hides_launches=True) if running else None
+        leave = (
+            running.enter(self._label, ScopeKind.REGION, hides_launches=True) if running else None
+        )
         self._entries.append((threading.get_ident(), leave))
         return self
 

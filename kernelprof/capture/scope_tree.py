@@ -51,7 +51,9 @@ class ScopeTree:
 
     def inclusive_gpu_time(self, work: list[Array], spans: Array) -> Array:
         """Per scope, of the launches and copies in it or below it; NaN if unknown or none."""
-        total = sum(self.sum_by_scope(records, durations(records)) for records in work) + np.zeros(1)
+        total = sum(self.sum_by_scope(records, durations(records)) for records in work) + np.zeros(
+            1
+        )
         has_work = sum(self.sum_by_scope(records) for records in work) + np.zeros(1) > 0
         has_span = self.sum_by_scope(spans) > 0
         spanned = np.where(has_span, self.sum_by_scope(spans, durations(spans)), np.nan)
@@ -90,7 +92,9 @@ class ScopeTree:
         for level in self._levels:
             path[level] = path[self.parent[level]]
             regions = level[self.is_region[level]]
-            steps, step_of = np.unique((path[regions] << 32) | self.label[regions], return_inverse=True)
+            steps, step_of = np.unique(
+                (path[regions] << 32) | self.label[regions], return_inverse=True
+            )
             indices = []
             for step in steps.tolist():
                 above, name = step >> 32, LABELS[step & 0xFFFFFFFF].name

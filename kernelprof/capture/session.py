@@ -71,7 +71,9 @@ class Session:
                 raise
             self.toolkit = self._profiler.toolkit_name()
             self._events = (
-                EventTimer(self._profiler, adapters.region_stream) if self.toolkit == "event" else None
+                EventTimer(self._profiler, adapters.region_stream)
+                if self.toolkit == "event"
+                else None
             )
             self.hooks = Hooks(self._wrappers())
             self.hooks.refresh()
@@ -110,7 +112,9 @@ class Session:
         from kernelprof.capture.assembly import Collected
 
         if self._profiler.forked():
-            raise UsageError("a profile cannot be read in a forked child; profile in the child itself")
+            raise UsageError(
+                "a profile cannot be read in a forked child; profile in the child itself"
+            )
         with self._reading:
             if self.running:
                 self._profiler.sync()
@@ -151,7 +155,9 @@ class Session:
         kind = ScopeKind.REGION if decoration.is_region else adapter.kind_of_call(args)
         is_kernel = kind == ScopeKind.KERNEL
         declared = self._declared_work(decoration, target, args, kwargs)
-        leave = self.enter(decoration.label, kind, adapter.hides_launches and not is_kernel, declared)
+        leave = self.enter(
+            decoration.label, kind, adapter.hides_launches and not is_kernel, declared
+        )
         try:
             if self._events and is_kernel:
                 return adapter.call_kernel(self._events, target, args, kwargs)
@@ -169,8 +175,8 @@ class Session:
                 declared[what] = float(function(*given, **keywords))
             except Exception as error:
                 self._profiler.warn(
-                    f"The {what} function of {decoration.label.name} raised {type(error).__name__}, "
-                    f"so some launches lack their {what}."
+                    f"The {what} function of {decoration.label.name} raised "
+                    f"{type(error).__name__}, so some launches lack their {what}."
                 )
         return declared
 

@@ -14,7 +14,11 @@ def to_dataframe(table: pa.Table) -> Any:
         raise UsageError("to_pandas needs pandas: install it, or kernelprof's all extra") from None
 
     # As floats, which pandas would use for a column with gaps, timestamps would lose digits.
-    integers = {pa.int16(): pd.Int16Dtype(), pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype()}
+    integers = {
+        pa.int16(): pd.Int16Dtype(),
+        pa.int32(): pd.Int32Dtype(),
+        pa.int64(): pd.Int64Dtype(),
+    }
     if "metrics" not in table.column_names:
         return table.to_pandas(types_mapper=integers.get)
     frame = table.drop_columns("metrics").to_pandas(types_mapper=integers.get)

@@ -86,7 +86,9 @@ def read(path: Path) -> Recording:
 def _read_report(path: Path, cursor: _Cursor) -> Recording:
     version = cursor.read("FileHeader").version
     if version != VERSION:
-        raise FormatError(f"{path} is a report of format {version}; kernelprof reads format {VERSION}")
+        raise FormatError(
+            f"{path} is a report of format {version}; kernelprof reads format {VERSION}"
+        )
     report = _Report()
     # Names are resolved last: a block may use those of a later block's table.
     kernels = list(_kernel_results(cursor, report))
@@ -99,7 +101,9 @@ def _read_report(path: Path, cursor: _Cursor) -> Recording:
             f"{report.other_results} results for ranges, graphs or command lists were not read."
         )
     if untimed := sum(row["duration_ns"] is None for row in rows):
-        warnings.append(f"{untimed} launches have no time: gpu__time_duration.sum was not collected.")
+        warnings.append(
+            f"{untimed} launches have no time: gpu__time_duration.sum was not collected."
+        )
     return Recording(
         toolkit="ncu",
         launches=pa.Table.from_pylist(rows, LAUNCHES),

@@ -51,7 +51,9 @@ class Catalog(Sequence[Metric]):
 
     def full_names(self, base: str) -> list[str]:
         """The base name with each suffix that it takes."""
-        return [base + suffix for suffix in self._host.suffixes(base)] if base in self._known else []
+        return (
+            [base + suffix for suffix in self._host.suffixes(base)] if base in self._known else []
+        )
 
     def can_collect(self, name: str) -> bool:
         return name in self.full_names(self._base_of(name))

@@ -45,7 +45,11 @@ class Plan:
 
 def split_request(request: Request) -> list[str]:
     """The distinct names in a request."""
-    items = [request] if isinstance(request, str) or not isinstance(request, Iterable) else list(request)
+    items = (
+        [request]
+        if isinstance(request, str) or not isinstance(request, Iterable)
+        else list(request)
+    )
     if not all(isinstance(item, str) for item in items):
         raise UsageError(f"metrics must be a preset or a list of metric names, not {request!r}")
     names = (name.strip() for item in items for name in item.split(","))
@@ -86,7 +90,9 @@ def _explain(name: str, known: Catalog) -> UnknownNameError:
             f"{name!r} is computed by Nsight Compute, not counted by the GPU. {_LAUNCH_FACTS}"
         )
     if full_names := known.full_names(name):
-        shortest = sorted(full_names, key=lambda full: (len(full), not full.endswith((".sum", ".pct"))))
+        shortest = sorted(
+            full_names, key=lambda full: (len(full), not full.endswith((".sum", ".pct")))
+        )
         return UnknownNameError(
             f"the metric {name!r} needs a suffix, as in {', '.join(map(repr, shortest[:3]))}. "
             f"`kernelprof metrics --chip {known.chip} '{name}.*'` lists them all."

@@ -137,5 +137,7 @@ def expand(preset: str, catalog: Catalog) -> list[str]:
         capability = next(cc for stem, cc in _CAPABILITIES.items() if catalog.chip.startswith(stem))
         wanted = [name for name in wanted_metrics(capability) if not name.startswith(DEVICE_LEVEL)]
         return list(filter(catalog.can_collect, wanted))
-    available = (next(filter(catalog.can_collect, spellings(name)), None) for name in FIXED_PRESETS[preset])
+    available = (
+        next(filter(catalog.can_collect, spellings(name)), None) for name in FIXED_PRESETS[preset]
+    )
     return [name for name in available if name]

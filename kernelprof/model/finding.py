@@ -46,7 +46,11 @@ class Advice(Sequence[Finding]):
     def __init__(self, findings: Iterable[Finding] = (), skipped: Iterable[Skipped] = ()) -> None:
         self._findings = sorted(
             findings,
-            key=lambda f: (f.expected_gain_percent or 0, _URGENCY[f.severity], f.speedup_percent or 0),
+            key=lambda f: (
+                f.expected_gain_percent or 0,
+                _URGENCY[f.severity],
+                f.speedup_percent or 0,
+            ),
             reverse=True,
         )
         self.skipped = list(skipped)

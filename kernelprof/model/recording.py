@@ -65,7 +65,10 @@ REGIONS = pa.schema(
 def make_table(schema: pa.Schema, rows: int, columns: Mapping[str, Any]) -> pa.Table:
     """A table of `schema` from Arrow arrays; the columns not given are null."""
     return pa.Table.from_arrays(
-        [columns[f.name].cast(f.type) if f.name in columns else pa.nulls(rows, f.type) for f in schema],
+        [
+            columns[f.name].cast(f.type) if f.name in columns else pa.nulls(rows, f.type)
+            for f in schema
+        ],
         schema=schema,
     )
 

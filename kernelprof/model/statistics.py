@@ -79,7 +79,7 @@ def summarize(durations: Any) -> Statistics:
     )
 
 
-def _groups(table: pa.Table, key: str) -> Iterator[tuple[str, pa.Table]]:
+def groups(table: pa.Table, key: str) -> Iterator[tuple[str, pa.Table]]:
     """The rows of each non-null value of a text column, in order of first appearance."""
     rows = pa.table({key: table[key], "row": np.arange(table.num_rows)})
     grouped = rows.group_by(key, use_threads=False).aggregate([("row", "list")])
@@ -135,7 +135,7 @@ def kernel_statistics(recording: Recording) -> dict[str, KernelStatistics]:
     """By name: GPU kernels, largest total first, then CPU kernels likewise."""
     kernels = [
         _kernel(name, rows, "duration_ns", recording.sources)
-        for name, rows in _groups(recording.launches, "name")
+        for name, rows in groups(recording.launches, "name")
     ]
     kernels.sort(key=lambda kernel: (kernel.timer == "host", -(kernel.total_ns or 0)))
     return {kernel.name: kernel for kernel in kernels}
@@ -146,16 +146,18 @@ def call_statistics(recording: Recording) -> dict[str, KernelStatistics]:
     on_gpu = recording.regions.filter(pc.is_valid(recording.regions["timer"]))
     return {
         name: _kernel(name, rows, "gpu_ns", recording.sources)
-        for name, rows in _groups(on_gpu, "call")
+        for name, rows in groups(on_gpu, "call")
     }
 
 
 def region_statistics(recording: Recording) -> dict[str, RegionStatistics]:
     """By path, parents before their children."""
     regions = {}
-    for path, rows in _groups(recording.regions, "path"):
+    for path, rows in groups(recording.regions, "path"):
         gpu = summarize(rows["gpu_ns"])
-        regions[path] = RegionStatistics(path, summarize(rows["host_ns"]), gpu if gpu.count else None)
+        regions[path] = RegionStatistics(
+            path, summarize(rows["host_ns"]), gpu if gpu.count else None
+        )
     return regions
 
 
@@ -165,7 +167,7 @@ def copy_statistics(recording: Recording) -> dict[str, CopyStatistics]:
         CopyStatistics(
             **asdict(summarize(rows["duration_ns"])), kind=kind, bytes=pc.sum(rows["bytes"]).as_py()
         )
-        for kind, rows in _groups(recording.copies, "kind")
+        for kind, rows in groups(recording.copies, "kind")
     ]
     return {copy.kind: copy for copy in sorted(copies, key=lambda copy: -(copy.total_ns or 0))}
 

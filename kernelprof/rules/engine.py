@@ -64,7 +64,7 @@ def _check(
 ) -> Iterator[Finding | Skipped]:
     cc = _cc(compute_capability)
     for rule in RULES:
-        values = {}
+        values: dict[str, float] = {}
         for name in rule.metrics(cc):
             value = metrics.get(name)
             if value is not None and not isinstance(value, Real):
@@ -95,5 +95,6 @@ def _advice(results: Iterable[Finding | Skipped], unobtainable: tuple[str, ...] 
             if not name.startswith(unobtainable):
                 missing[result.rule, result.partial][name] = None
     return Advice(
-        findings, [Skipped(rule, list(names), partial) for (rule, partial), names in missing.items()]
+        findings,
+        [Skipped(rule, list(names), partial) for (rule, partial), names in missing.items()],
     )

@@ -30,7 +30,7 @@ WORK = {
 }
 
 REMEDY = {
-    "ALU": "Hoist index arithmetic out of loops, use 32-bit indices, and avoid division and modulo.",
+    "ALU": "Hoist index arithmetic out of loops, use 32-bit indices, avoid division and modulo.",
     "FMA": "Do fewer operations per element, or move matrix products to the tensor cores.",
     "FP64": (
         "If float32 is enough, check for accidental float64: Python floats and NumPy's default "

@@ -59,7 +59,11 @@ APERTURES = (
 def _speedup(aperture: Aperture, share: float, metrics: Metrics) -> float | None:
     """The share of misses, times how much slower their link ran than DRAM."""
     link = max(
-        (sum(metrics[name] for name in rates) for rates in aperture.links if not absent(rates, metrics)),
+        (
+            sum(metrics[name] for name in rates)
+            for rates in aperture.links
+            if not absent(rates, metrics)
+        ),
         default=0,
     )
     dram = metrics.get(DRAM, 0)
@@ -73,7 +77,9 @@ def _finding(aperture: Aperture, share: float, metrics: Metrics, cc: int) -> Fin
         f"{aperture.remedy}"
     )
     if cc >= 80:
-        message += " If it must stay there, a persisting L2 access policy can keep the hot part near."
+        message += (
+            " If it must stay there, a persisting L2 access policy can keep the hot part near."
+        )
     speedup = _speedup(aperture, share, metrics)
     return Finding(
         NAME,

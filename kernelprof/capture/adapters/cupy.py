@@ -1,7 +1,7 @@
 """CuPy's kernel classes."""
 
 import sys
-from typing import Any
+from typing import Any, ClassVar
 
 from kernelprof import _core
 from kernelprof._core import LaunchConfig, ScopeKind
@@ -26,7 +26,7 @@ def _stream_handle(stream: Any) -> int:
 
 
 class _CupyKernel(Adapter):
-    kind = ScopeKind.KERNEL
+    kind: ClassVar[ScopeKind | None] = ScopeKind.KERNEL
     compilers = ("cupy.cuda.compiler:_compile_module_with_cache", "cupyx.jit._compile:transpile")
 
     def name(self, obj: Any) -> str:
@@ -37,7 +37,11 @@ class _CupyKernel(Adapter):
 class CupyArrayKernel(_CupyKernel):
     """They compile per type inside the call, and show neither function nor launch shape."""
 
-    classes = ("cupy:ElementwiseKernel", "cupy:ReductionKernel", "cupy:ufunc")
+    classes: ClassVar[tuple[str, ...]] = (
+        "cupy:ElementwiseKernel",
+        "cupy:ReductionKernel",
+        "cupy:ufunc",
+    )
 
     def call_kernel(self, events: EventTimer, target: Any, args: Args, kwargs: Kwargs) -> Any:
         def launched(result: Any) -> bool:

@@ -1,0 +1,67 @@
+"""`kernelprof metrics`."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+from kernelprof.cli.output import TableFormat, TableFormatOption, print_csv, print_json
+from kernelprof.model.errors import UsageError, unknown_name
+
+
+def metrics(
+    glob: Annotated[
+        str | None, typer.Argument(help="Such as 'dram__*'. With a dot, it matches full names.")
+    ] = None,
+    chip: Annotated[str | None, typer.Option(help="Such as gh100. Default: this GPU's.")] = None,
+    plan: Annotated[
+        list[str] | None,
+        typer.Option(help="Count the passes of these presets or metrics, separated by commas."),
+    ] = None,
+    output_format: TableFormatOption = TableFormat.TABLE,
+) -> None:
+    """List a chip's hardware metrics, or plan their collection. It needs no GPU."""
+    from kernelprof import metrics as known
+    from kernelprof.report.terminal import console_for, print_prose
+    from kernelprof.report.units import counted
+
+    if plan and glob:
+        raise UsageError("give either a glob or --plan; separate the planned names with commas")
+    catalog = known.catalog(chip or _present_chip())
+    document: dict[str, Any] = {"chip": catalog.chip}
+    if plan:
+        planned = known.plan(plan, catalog.chip)
+        listed = [catalog[name] for name in planned.metrics]
+        document["passes"] = planned.passes
+    elif not (listed := catalog.find(glob or "*")):
+        assert glob is not None
+        hint = "" if "*" in glob else f"A glob such as '*{glob}*' matches part of a name."
+        raise unknown_name(f"{catalog.chip} metric", glob, catalog.near(glob), hint)
+
+    if output_format == TableFormat.JSON:
+        print_json(document | {"metrics": [asdict(metric) for metric in listed]})
+    elif output_format == TableFormat.CSV:
+        print_csv(known.Metric, listed)
+    else:
+        console = console_for()
+        for metric in listed:
+            print_prose(console, f"{metric.name} ({metric.unit or 'no unit'})", "bold")
+            print_prose(console, metric.description, indent=4)
+        closing = f"{counted(len(listed), 'metric', 'metrics')} of {catalog.chip}"
+        if plan:
+            closing += f", in {counted(planned.passes, 'pass', 'passes')}"
+        print_prose(console, f"{closing}.")
+
+
+def _present_chip() -> str:
+    from kernelprof import metrics as known
+    from kernelprof import native
+    from kernelprof.capture.survey import survey
+
+    present = survey(with_chips=True).chips if native.has_driver() else []
+    if len(present) != 1:
+        found = "several kinds of GPU" if present else "no GPU to ask"
+        raise UsageError(
+            f"there is {found}; give --chip, one of {', '.join(present or known.chips())}"
+        )
+    return present[0]

@@ -1,0 +1,141 @@
+"""Where a profile's time went."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from rich.console import Console
+
+from kernelprof.model.recording import Recording
+from kernelprof.model.statistics import KernelStatistics, Overview, Statistics
+from kernelprof.report.terminal import print_heading, print_prose, print_table
+from kernelprof.report.units import ABSENT, duration, number, rate, share, size
+
+_SOURCES = {
+    "cupti": "Timed by the cupti toolkit, with the GPU's own timestamps.",
+    "event": "Timed by the event toolkit: on an idle stream, a time includes the launch's latency.",
+    "host": "Timed by the host toolkit, with the CPU's clock: nothing here is a GPU time.",
+    "ncu": "Recorded by Nsight Compute.",
+}
+
+#: Past this many, a kernel's counters are left to queries.
+_MOST_COUNTERS = 16
+
+
+def print_origin(console: Console, recording: Recording) -> None:
+    in_use = {
+        index
+        for table in (recording.launches, recording.copies)
+        for index in table["device"].unique().to_pylist()
+    }
+    names = [f"GPU {d.index}: {d.name}." for d in recording.devices if d.index in in_use]
+    print_prose(console, " ".join([*names, _SOURCES[recording.toolkit]]))
+
+
+def print_warnings(console: Console, warnings: Sequence[str]) -> None:
+    if warnings:
+        print_heading(console, "Warnings")
+    for warning in warnings:
+        print_prose(console, f"- {warning}", "yellow", indent=2)
+
+
+def print_summary(console: Console, overview: Overview) -> None:
+    recording = overview.recording
+    print_origin(console, recording)
+    kernels = list(overview.kernels.values())
+    _print_kernels(console, "GPU kernels", [k for k in kernels if k.timer != "host"])
+    _print_copies(console, overview)
+    _print_kernels(console, "CPU kernels (host time)", [k for k in kernels if k.timer == "host"])
+    _print_regions(console, overview)
+    for kernel in kernels:
+        _print_counters(console, kernel)
+    if not (kernels or overview.copies or overview.regions):
+        seen = "No kernel ran in this process"
+        if recording.toolkit != "cupti":
+            seen = "This toolkit sees only kernelprof.kernel and kernelprof.region, and neither ran"
+        print_heading(console, f"Nothing was recorded. {seen}.")
+    print_warnings(console, recording.warnings)
+
+
+def _print_kernels(console: Console, title: str, kernels: list[KernelStatistics]) -> None:
+    if not kernels:
+        return
+    whole = sum(kernel.total_ns or 0 for kernel in kernels)
+    columns = {
+        "kernel": [k.name + " *" * k.replayed for k in kernels],
+        "share": [share(k.total_ns, whole) for k in kernels],
+        "total": [duration(k.total_ns) for k in kernels],
+        "count": [
+            f"{k.count:,}" if k.count == k.launches else f"{k.count:,} of {k.launches:,}"
+            for k in kernels
+        ],
+        "median": [duration(k.median_ns) for k in kernels],
+        "min": [duration(k.min_ns) for k in kernels],
+        "max": [duration(k.max_ns) for k in kernels],
+    }
+    print_heading(console, title)
+    print_table(console, list(columns), zip(*columns.values(), strict=True))
+    if any(kernel.replayed for kernel in kernels):
+        print_prose(console, "* Timed while replayed for counters.", "dim", indent=2)
+    if any(kernel.count != kernel.launches for kernel in kernels):
+        note = "Launches that were replayed, or have no time, are left out where a count says 'of'."
+        print_prose(console, note, "dim", indent=2)
+    if declared := [k for k in kernels if k.bytes is not None or k.flops is not None]:
+        print_heading(console, "Declared work, over the median time")
+        rows = (
+            [k.name, rate(k.bytes, k.median_ns, "B"), rate(k.flops, k.median_ns, "FLOP")]
+            for k in declared
+        )
+        print_table(console, ("kernel", "memory", "arithmetic"), rows)
+
+
+def _print_copies(console: Console, overview: Overview) -> None:
+    if overview.copies:
+        print_heading(console, "Copies")
+        rows = (
+            [c.kind, duration(c.total_ns), f"{c.count:,}", duration(c.median_ns), size(c.bytes)]
+            for c in overview.copies.values()
+        )
+        print_table(console, ("kind", "total", "count", "median", "size"), rows)
+
+
+def _print_regions(console: Console, overview: Overview) -> None:
+    def times(statistics: Statistics | None) -> list[str]:
+        if statistics is None:
+            return [ABSENT, ABSENT]
+        return [duration(statistics.total_ns), duration(statistics.median_ns)]
+
+    regions = list(overview.regions.values())
+    if not regions:
+        return
+    headers = ["region", "count", "host total", "host median"]
+    if any(region.gpu for region in regions):
+        headers += ["GPU total", "GPU median"]
+    print_heading(console, "Regions (inclusive)")
+    rows = ([r.name, f"{r.host.count:,}", *times(r.host), *times(r.gpu)] for r in regions)
+    print_table(console, headers, (row[: len(headers)] for row in rows))
+
+
+def _print_counters(console: Console, kernel: KernelStatistics) -> None:
+    if len(kernel.metrics) > _MOST_COUNTERS:
+        print_heading(
+            console, f"{kernel.name} has {len(kernel.metrics):,} counters, in its `metrics`"
+        )
+    elif kernel.metrics:
+        print_heading(console, f"Counters of {kernel.name}")
+        rows = ([name, number(value)] for name, value in kernel.metrics.items())
+        print_table(console, ("metric", "median"), rows)
+
+
+def summary_document(overview: Overview) -> dict[str, Any]:
+    """The summary, for JSON."""
+    recording = overview.recording
+    return {
+        "toolkit": recording.toolkit,
+        "devices": [asdict(device) for device in recording.devices],
+        "kernels": [asdict(kernel) for kernel in overview.kernels.values()],
+        "regions": [asdict(region) for region in overview.regions.values()],
+        "copies": [asdict(copy) for copy in overview.copies.values()],
+        "dropped_records": recording.dropped_records,
+        "warnings": list(recording.warnings),
+    }

@@ -1,0 +1,59 @@
+"""Consoles, prose and tables. Users' text is never read as markup or as escape codes."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from kernelprof.model.text import printable
+
+_PROSE_WIDTH = 100
+_UNLIMITED = 100_000
+
+
+def console_for(file: TextIO | None = None) -> Console:
+    """Off a terminal, a row stays on one line however long its name."""
+    console = Console(file=file, markup=False, emoji=False, highlight=False, force_jupyter=False)
+    if not console.is_terminal:
+        console.width = _UNLIMITED
+    return console
+
+
+def _inert(console: Console, text: str) -> str:
+    return printable(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
+
+
+def print_prose(console: Console, text: str, style: str = "", indent: int = 0) -> None:
+    """Wrapped only between words, so that names and paths can be copied."""
+    lines = textwrap.wrap(
+        _inert(console, text),
+        min(console.width, _PROSE_WIDTH),
+        initial_indent=" " * indent,
+        subsequent_indent=" " * indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    console.print(Text("\n".join(lines), style), soft_wrap=True)
+
+
+def print_heading(console: Console, text: str) -> None:
+    console.print()
+    print_prose(console, text, "bold")
+
+
+def print_table(
+    console: Console, headers: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1
+) -> None:
+    """The first `text_columns` hold text, which folds to fit; the others hold figures."""
+    table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
+    for column, header in enumerate(headers):
+        if column < text_columns:
+            table.add_column(_inert(console, header), overflow="fold")
+        else:
+            table.add_column(_inert(console, header), justify="right", no_wrap=True)
+    for row in rows:
+        table.add_row(*(Text(_inert(console, cell)) for cell in row))
+    console.print(table)
