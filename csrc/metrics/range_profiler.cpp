@@ -102,10 +102,20 @@ RangeProfiler::RangeProfiler(CUcontext context, const MetricSet& metrics) {
   KP_CUPTI(cuptiRangeProfilerStart, &start);
 }
 
+// Still running only if the launch failed, which is the program's to report.
+RangeProfiler::~RangeProfiler() {
+  if (running_) static_cast<void>(stop());
+}
+
+CUptiResult RangeProfiler::stop() {
+  running_ = false;
+  KP_PARAMS(CUpti_RangeProfiler_Stop_Params, params);
+  params.pRangeProfilerObject = object_.get();
+  return cupti().cuptiRangeProfilerStop(&params);
+}
+
 const Image& RangeProfiler::finish() {
-  KP_PARAMS(CUpti_RangeProfiler_Stop_Params, stop);
-  stop.pRangeProfilerObject = object_.get();
-  KP_CUPTI(cuptiRangeProfilerStop, &stop);
+  check(stop(), "cuptiRangeProfilerStop");
 
   KP_PARAMS(CUpti_RangeProfiler_DecodeData_Params, decode);
   decode.pRangeProfilerObject = object_.get();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <cupti_result.h>
 
 #include <memory>
 #include <string>
@@ -22,11 +23,16 @@ class RangeProfiler {
  public:
   /// `context` must be current.
   RangeProfiler(CUcontext context, const MetricSet& metrics);
+  RangeProfiler(const RangeProfiler&) = delete;
+  ~RangeProfiler();
 
   /// The counter data, with exactly one range; throws if the launch cannot be told apart.
   const Image& finish();
 
  private:
+  CUptiResult stop();
+
+  bool running_ = true;
   Image counter_data_;  ///< CUPTI writes to it until `object_` goes
   std::shared_ptr<CUpti_RangeProfiler_Object> object_;
 };

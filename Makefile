@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+DEST ?= gpu-check
+BIN = $(VENV)/bin
+NATIVE = setup.py pyproject.toml $(shell find csrc -type f)
+CXX_FILES = $(shell find csrc tests benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.cu')
+
+.PHONY: demo test lint format benchmark gpu-check
+
+demo: $(VENV)/.demo
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -q tests/unit
+	$(BIN)/python tests/standin/run.py $(BIN)/pytest -q tests/contract tests/simulated
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run -Werror $(CXX_FILES)
+
+format: $(VENV)/.dev
+	$(BIN)/ruff check --fix-only -q
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(CXX_FILES)
+
+benchmark: $(VENV)/.dev
+	$(BIN)/python benchmarks/overhead.py
+
+# Uses $(PYTHON) as it is, and no network.
+gpu-check:
+	$(PYTHON) tests/gpu_check.py "$$DEST" --only "$$ONLY"
+export DEST ONLY
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# The stem names an extra.
+$(VENV)/.%: $(NATIVE) | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[$*]'
+	@touch $@

@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import pytest
+import support
+from support import standin
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of other people's recordings, which lies beside the checkout."""
+    if not DATA.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{DATA} is missing")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    from support.gpu import Gpu
+
+    return Gpu()
+
+
+@pytest.fixture(params=["cupti", "event"])
+def toolkit(request):
+    return request.param
+
+
+@pytest.fixture
+def script(tmp_path):
+    """Writes a Python file, and returns its path."""
+    return lambda source, name="script.py": support.write_script(tmp_path / name, source)
+
+
+@pytest.fixture(autouse=True)
+def _nothing_misused_or_leaked():
+    """On the stand-in, every test also checks how the product treated the driver and CUPTI."""
+    if not standin.LOADED:
+        yield
+        return
+    kinds = ("events", "subscribers", "buffers", "range profilers")
+    before = {kind: standin.count(kind) for kind in kinds}
+    standin.may_leak.clear()
+    yield
+    assert standin.reset() == ""
+    for kind in set(kinds) - standin.may_leak:
+        assert standin.count(kind) == before[kind], f"{kind} leaked"

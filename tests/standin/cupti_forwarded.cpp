@@ -1,0 +1,52 @@
+// The parts of CUPTI that need no GPU go to NVIDIA's library.
+
+#include <cupti_profiler_host.h>
+#include <dlfcn.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "cupti_standin.h"
+
+void* standin::real_function(const char* name) {
+  static void* const library = [] {
+    void* opened = nullptr;
+    for (const char* file : {"/libnvperf_host.so", "/libnvperf_target.so", "/libcupti.so.13"}) {
+      opened = dlopen((std::string(REAL_CUPTI_FOLDER) + file).c_str(), RTLD_NOW | RTLD_DEEPBIND);
+      if (!opened) {
+        std::fprintf(stderr, "%s\n", dlerror());
+        std::abort();
+      }
+    }
+    return opened;
+  }();
+  return dlsym(library, name);
+}
+
+#define FORWARD(name, parameters, arguments) \
+  CUptiResult name parameters {              \
+    static const auto function = REAL(name); \
+    return function arguments;               \
+  }
+#define FORWARD_HOST(name) \
+  FORWARD(cuptiProfilerHost##name, (CUpti_Profiler_Host_##name##_Params * params), (params))
+
+extern "C" {
+
+FORWARD(cuptiGetVersion, (uint32_t* version), (version))
+FORWARD(cuptiGetResultString, (CUptiResult result, const char** text), (result, text))
+FORWARD(cuptiGetCallbackName, (CUpti_CallbackDomain domain, uint32_t id, const char** name),
+        (domain, id, name))
+FORWARD(cuptiActivityGetNextRecord, (uint8_t* buffer, size_t size, CUpti_Activity** record),
+        (buffer, size, record))
+
+FORWARD_HOST(GetSupportedChips)
+FORWARD_HOST(Deinitialize)
+FORWARD_HOST(GetBaseMetrics)
+FORWARD_HOST(GetSubMetrics)
+FORWARD_HOST(GetMetricProperties)
+FORWARD_HOST(ConfigAddMetrics)
+FORWARD_HOST(GetConfigImageSize)
+FORWARD_HOST(GetConfigImage)
+FORWARD_HOST(GetNumOfPasses)
+}

@@ -1,0 +1,297 @@
+// The stand-in CUPTI: the subscriber, its callbacks, and activity buffers.
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cstring>
+#include <deque>
+#include <list>
+#include <map>
+#include <set>
+#include <thread>
+
+#include "cupti_standin.h"
+
+using namespace standin;
+
+namespace {
+
+/// Far fewer than fit, so that tests cross many buffers.
+constexpr size_t kRecordsPerBuffer = 50;
+
+struct Buffer {
+  uint8_t* memory;
+  std::thread::id thread;
+  std::vector<Work> records;
+
+  bool finished() const {
+    for (const Work& work : records) {
+      if (work.start + work.duration > now()) return false;
+    }
+    return true;
+  }
+};
+
+struct Tracing {
+  std::mutex mutex;
+  CUpti_CallbackFunc callback = nullptr;
+  void* userdata = nullptr;
+  std::set<std::pair<CUpti_CallbackDomain, CUpti_CallbackId>> enabled;
+  std::set<CUpti_ActivityKind> kinds;
+  CUpti_BuffersCallbackRequestFunc request = nullptr;
+  CUpti_BuffersCallbackCompleteFunc complete = nullptr;
+  std::list<Buffer> buffers;
+  size_t dropped = 0;
+  std::mutex delivering;
+};
+
+Tracing& state = *new Tracing;
+pid_t attached_in = 0;
+thread_local bool in_buffer_callback = false;
+
+const auto subscriber = reinterpret_cast<CUpti_SubscriberHandle>(&state);
+
+CUpti_ActivityKind kind_of(const Work& work) {
+  return work.kind == Work::kKernel ? CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL
+         : work.kind == Work::kCopy ? CUPTI_ACTIVITY_KIND_MEMCPY
+                                    : CUPTI_ACTIVITY_KIND_MEMSET;
+}
+
+template <class Record>
+Record& place(const Work& work, uint8_t*& position) {
+  auto& record = *new (position) Record{};
+  position += sizeof record;
+  record.kind = kind_of(work);
+  if (work.start && work.start + work.duration <= now()) {
+    record.start = work.start + option("clock_offset");
+    record.end = record.start + work.duration;
+  }
+  record.deviceId = work.stream->context->device;
+  record.streamId = work.stream->id;
+  record.correlationId = work.correlation;
+  record.graphId = work.graph;
+  return record;
+}
+
+void deliver(const Buffer& buffer) {
+  std::map<CUfunction, std::string> names;  // they last only as long as the callback
+  uint8_t* position = buffer.memory;
+  // Backwards, as no order is promised.
+  for (auto work = buffer.records.rbegin(); work != buffer.records.rend(); ++work) {
+    if (work->kind == Work::kKernel) {
+      auto& kernel = place<CUpti_ActivityKernel10>(*work, position);
+      kernel.name = names.try_emplace(work->function, work->function->name).first->second.c_str();
+      kernel.gridX = work->grid[0], kernel.gridY = work->grid[1], kernel.gridZ = work->grid[2];
+      kernel.blockX = work->block[0], kernel.blockY = work->block[1],
+      kernel.blockZ = work->block[2];
+      kernel.registersPerThread = work->function->registers;
+      kernel.staticSharedMemory = work->function->static_shared;
+      kernel.dynamicSharedMemory = work->dynamic_shared;
+    } else if (work->kind == Work::kCopy) {
+      auto& copy = place<CUpti_ActivityMemcpy6>(*work, position);
+      copy.bytes = work->bytes;
+      copy.copyKind = work->direction;
+    } else {
+      place<CUpti_ActivityMemset4>(*work, position).bytes = work->bytes;
+    }
+  }
+  in_buffer_callback = true;
+  const size_t size = position - buffer.memory;
+  state.complete(nullptr, 0, buffer.memory, size, size);
+  in_buffer_callback = false;
+  for (auto& entry : names) std::fill(entry.second.begin(), entry.second.end(), '?');
+  tally("buffers", -1);
+}
+
+/// Delivers the chosen buffers, newest first, from a thread that is not the caller's.
+template <class Predicate>
+void deliver_where(Predicate chosen) {
+  std::lock_guard delivering(state.delivering);
+  std::list<Buffer> ready;
+  {
+    std::lock_guard lock(state.mutex);
+    for (auto buffer = state.buffers.begin(); buffer != state.buffers.end();) {
+      const auto candidate = buffer++;
+      if (chosen(*candidate)) ready.splice(ready.begin(), state.buffers, candidate);
+    }
+  }
+  if (ready.empty()) return;
+  std::thread([&] {
+    for (const Buffer& buffer : ready) deliver(buffer);
+  }).join();
+}
+
+void record(const Work& work) {
+  std::unique_lock lock(state.mutex);
+  if (!state.kinds.count(kind_of(work))) return;
+  if (option("drop_records")) {
+    ++state.dropped;
+    return;
+  }
+  for (auto buffer = state.buffers.rbegin(); buffer != state.buffers.rend(); ++buffer) {
+    if (buffer->thread != std::this_thread::get_id()) continue;
+    if (buffer->records.size() == kRecordsPerBuffer) break;
+    return buffer->records.push_back(work);
+  }
+  uint8_t* memory = nullptr;
+  size_t size = 0, most_records = 0;
+  in_buffer_callback = true;
+  state.request(&memory, &size, &most_records);
+  in_buffer_callback = false;
+  if (!memory || reinterpret_cast<uintptr_t>(memory) % 8 || size < (1 << 20) || most_records) {
+    violation("a missing, misaligned or small activity buffer");
+    return;
+  }
+  tally("buffers", 1);
+  state.buffers.push_back({memory, std::this_thread::get_id(), {work}});
+  lock.unlock();
+  deliver_where(
+      [](const Buffer& b) { return b.records.size() == kRecordsPerBuffer && b.finished(); });
+}
+
+void call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+  std::unique_lock lock(state.mutex);
+  const auto callback = state.enabled.count({domain, id}) ? state.callback : nullptr;
+  lock.unlock();
+  if (callback) callback(state.userdata, domain, id, data);
+}
+
+class Hooks final : public Tool {
+  bool watches(CUpti_CallbackId id) override {
+    std::lock_guard lock(state.mutex);
+    return state.enabled.count({CUPTI_CB_DOMAIN_DRIVER_API, id});
+  }
+
+  void on_call(CUpti_CallbackId id, CUpti_CallbackData& call) override {
+    call_back(CUPTI_CB_DOMAIN_DRIVER_API, id, &call);
+  }
+
+  void on_work(const Work& work) override {
+    Work seen = work;
+    if (work.kind == Work::kKernel && replay(work)) {
+      seen.start = 0;
+      Work restore = seen;  // of memory, between passes
+      restore.kind = Work::kCopy;
+      restore.direction = CUPTI_ACTIVITY_MEMCPY_KIND_DTOD;
+      record(restore);
+    }
+    if (option("zero_timestamps")) seen.start = 0;
+    record(seen);
+  }
+
+  void on_context_destroy(CUcontext context) override {
+    CUpti_ResourceData data{};
+    data.context = context;
+    call_back(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, &data);
+  }
+};
+
+CUptiResult refuse(const char* what) {
+  violation(what);
+  return CUPTI_ERROR_INVALID_OPERATION;
+}
+
+}  // namespace
+
+bool standin::forked() { return attached_in && attached_in != getpid(); }
+
+#define STANDIN_SUBSCRIBED_CALL()                                               \
+  STANDIN_CUPTI_CALL();                                                         \
+  if (in_buffer_callback) return refuse("a CUPTI call from a buffer callback"); \
+  std::unique_lock lock(state.mutex);                                           \
+  if (!state.callback) return refuse("a tracing call without the subscription")
+
+extern "C" {
+
+CUptiResult cuptiGetTimestamp(uint64_t* timestamp) {
+  STANDIN_CUPTI_CALL();
+  *timestamp = now() + option("clock_offset");
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetStreamIdEx(CUcontext context, CUstream handle, uint8_t, uint32_t* id) {
+  STANDIN_CUPTI_CALL();
+  std::lock_guard lock(machine);
+  const CUstream stream = resolve(handle, context);
+  if (!stream) return CUPTI_ERROR_INVALID_STREAM;
+  *id = stream->id;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc callback,
+                           void* data) {
+  STANDIN_CUPTI_CALL();
+  std::lock_guard lock(state.mutex);
+  if (state.callback) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  if (!tool) tool = new Hooks;
+  attached_in = getpid();
+  state.callback = callback;
+  state.userdata = data;
+  *handle = subscriber;
+  tally("subscribers", 1);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
+  STANDIN_SUBSCRIBED_CALL();
+  if (handle != subscriber) return CUPTI_ERROR_INVALID_PARAMETER;
+  if (!state.kinds.empty()) violation("tracing was left on at unsubscription");
+  state.callback = nullptr;
+  state.enabled.clear();
+  tally("subscribers", -1);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t, CUpti_SubscriberHandle handle,
+                                CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+  STANDIN_SUBSCRIBED_CALL();
+  if (handle != subscriber || id >= CUPTI_DRIVER_TRACE_CBID_SIZE)
+    return CUPTI_ERROR_INVALID_PARAMETER;
+  state.enabled.insert({domain, id});
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableDomain(uint32_t, CUpti_SubscriberHandle, CUpti_CallbackDomain domain) {
+  STANDIN_SUBSCRIBED_CALL();
+  for (CUpti_CallbackId id = 1; id < CUPTI_DRIVER_TRACE_CBID_SIZE; ++id)
+    state.enabled.insert({domain, id});
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+                                           CUpti_BuffersCallbackCompleteFunc complete) {
+  STANDIN_SUBSCRIBED_CALL();
+  state.request = request;
+  state.complete = complete;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+  STANDIN_SUBSCRIBED_CALL();
+  if (!state.request) return refuse("tracing was enabled before its buffer callbacks");
+  if (kind == CUPTI_ACTIVITY_KIND_KERNEL) return refuse("the KERNEL kind serialises launches");
+  state.kinds.insert(kind);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  STANDIN_SUBSCRIBED_CALL();
+  state.kinds.erase(kind);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t flags) {
+  STANDIN_SUBSCRIBED_CALL();
+  lock.unlock();
+  deliver_where(
+      [=](const Buffer& b) { return flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED || b.finished(); });
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* dropped) {
+  STANDIN_SUBSCRIBED_CALL();
+  *dropped = state.dropped;
+  state.dropped = 0;
+  return CUPTI_SUCCESS;
+}
+}

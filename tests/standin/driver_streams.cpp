@@ -1,0 +1,376 @@
+// The stand-in driver: streams, events, graphs, and the calls that submit work.
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <set>
+
+#include "machine.h"
+
+using namespace standin;
+
+struct CUevent_st {
+  CUcontext context;
+  unsigned long long context_id;
+  bool timing;
+  int64_t time = 0;  ///< 0 until recorded
+};
+
+namespace {
+
+constexpr int64_t kLatencyNs = 1000;
+
+auto& events = *new std::set<CUevent>;
+std::atomic<uint32_t> last_correlation{0};
+unsigned last_stream_id = 12;
+uint32_t last_graph_id = 0;
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+/// Runs `body` between the callbacks of a driver call. Only a watched call has a correlation id.
+template <class Body>
+CUresult traced(CUpti_CallbackId id, const void* params, const char* symbol, Body body) {
+  if (!tool || !tool->watches(id)) return body(0);
+  CUresult result = CUDA_SUCCESS;
+  uint64_t scratch = 0;
+  CUpti_CallbackData call{};
+  call.functionParams = params;
+  call.symbolName = symbol;
+  call.context = current();
+  call.correlationData = &scratch;
+  call.correlationId = last_correlation += 3;
+  call.callbackSite = CUPTI_API_ENTER;
+  tool->on_call(id, call);
+  result = body(call.correlationId);
+  call.callbackSite = CUPTI_API_EXIT;
+  call.functionReturnValue = &result;
+  tool->on_call(id, call);
+  return result;
+}
+
+/// When the stream can take more. The legacy stream and the blocking ones wait for each other.
+int64_t free_at(CUstream stream) {
+  const CUstream legacy = stream->context->streams.front();
+  int64_t time = stream->busy_until;
+  for (const CUstream other : stream->context->streams) {
+    if (stream->blocking && other->blocking && (stream == legacy || other == legacy)) {
+      time = std::max(time, other->busy_until);
+    }
+  }
+  return time;
+}
+
+/// Invalidates the captures under way, or those of blocking streams; whether there were any.
+bool break_captures(CUcontext context, bool only_blocking = false) {
+  bool any = false;
+  for (const CUstream stream : context->streams) {
+    if (stream->capture && (stream->blocking || !only_blocking))
+      any = stream->capture->invalid = true;
+  }
+  return any;
+}
+
+CUresult submit(Work work, CUstream handle, uint32_t correlation) {
+  {
+    std::lock_guard lock(machine);
+    const CUstream stream = work.stream = resolve(handle);
+    if (!stream) return CUDA_ERROR_INVALID_HANDLE;
+    if (stream->capture) {
+      stream->capture->nodes.push_back(work);
+      return CUDA_SUCCESS;
+    }
+    if (stream == current()->streams.front() && break_captures(current(), true)) {
+      return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+    }
+    work.correlation = correlation;
+    work.start = std::max(now() + kLatencyNs, free_at(stream));
+    stream->busy_until = work.start + work.duration;
+  }
+  if (tool) tool->on_work(work);
+  return CUDA_SUCCESS;
+}
+
+template <class Shape>
+CUresult launch(CUpti_CallbackId id, const void* params, CUfunction handle, const Shape& shape,
+                void** arguments) {
+  Work work{Work::kKernel,
+            launchable(handle),
+            {shape.gridDimX, shape.gridDimY, shape.gridDimZ},
+            {shape.blockDimX, shape.blockDimY, shape.blockDimZ},
+            shape.sharedMemBytes};
+  if (!work.function) return CUDA_ERROR_INVALID_HANDLE;
+  const std::string& name = work.function->name;
+  work.duration = name.find("spin") == name.npos ? 2000 + static_cast<int64_t>(work.threads() / 32)
+                                                 : *static_cast<int64_t*>(arguments[0]);
+  return traced(id, params, name.c_str(), [&](uint32_t correlation) {
+    if (!work.threads() || work.threads() > 1024 * work.blocks()) return CUDA_ERROR_INVALID_VALUE;
+    return submit(work, shape.hStream, correlation);
+  });
+}
+
+CUresult transfer(CUpti_CallbackId id, CUpti_ActivityMemcpyKind direction, size_t bytes,
+                  CUstream stream, bool wait) {
+  Work work{direction ? Work::kCopy : Work::kMemset};
+  work.bytes = bytes;
+  work.direction = direction;
+  work.duration = 1000 + static_cast<int64_t>(bytes / 25);
+  return traced(id, nullptr, nullptr, [&](uint32_t correlation) {
+    const CUresult result = submit(work, stream, correlation);
+    if (wait && result == CUDA_SUCCESS) sleep_until(resolve(stream)->busy_until);
+    return result;
+  });
+}
+
+/// With the machine locked.
+CUresult check_event(CUevent event, const char* call) {
+  if (events.count(event) && event->context->id == event->context_id) return CUDA_SUCCESS;
+  violation(std::string(call) + " on an event that is gone");
+  return CUDA_ERROR_INVALID_HANDLE;
+}
+
+/// The time of an event, for the calls that a global capture forbids.
+CUresult event_time(CUevent event, const char* call, int64_t& time) {
+  std::lock_guard lock(machine);
+  if (const CUresult result = check_event(event, call)) return result;
+  if (capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED && break_captures(event->context)) {
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  }
+  time = event->time;
+  return CUDA_SUCCESS;
+}
+
+void* host(CUdeviceptr pointer) { return reinterpret_cast<void*>(pointer); }
+
+}  // namespace
+
+CUstream standin::resolve(CUstream handle, CUcontext context) {
+  if (!context || !context->id) return nullptr;
+  const auto& streams = context->streams;
+  if (!handle || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD)
+    return streams.front();
+  return std::count(streams.begin(), streams.end(), handle) ? handle : nullptr;
+}
+
+#define STANDIN_STREAM_CALL()              \
+  STANDIN_DRIVER_CALL();                   \
+  std::unique_lock lock(machine);          \
+  const CUstream stream = resolve(handle); \
+  if (!stream) return CUDA_ERROR_INVALID_HANDLE
+
+extern "C" {
+
+CUresult cuCtxSynchronize() {
+  STANDIN_DRIVER_CALL();
+  std::unique_lock lock(machine);
+  if (break_captures(current())) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  int64_t done = 0;
+  for (const CUstream stream : current()->streams) done = std::max(done, stream->busy_until);
+  lock.unlock();
+  sleep_until(done);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  STANDIN_DRIVER_CALL();
+  std::lock_guard lock(machine);
+  *stream = new CUstream_st{current(), ++last_stream_id, !(flags & CU_STREAM_NON_BLOCKING)};
+  current()->streams.push_back(*stream);
+  tally("streams", 1);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int) {
+  return cuStreamCreate(stream, flags);
+}
+
+// The stream stays in its context, whose synchronisation must still wait for its work.
+CUresult cuStreamDestroy(CUstream) {
+  tally("streams", -1);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetId(CUstream handle, unsigned long long* id) {
+  STANDIN_STREAM_CALL();
+  *id = stream->id;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream handle) {
+  STANDIN_STREAM_CALL();
+  const int64_t done = free_at(stream);
+  lock.unlock();
+  sleep_until(done);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamQuery(CUstream handle) {
+  STANDIN_STREAM_CALL();
+  return free_at(stream) > now() ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
+  STANDIN_STREAM_CALL();
+  *status = stream->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  for (const CUstream other : current()->streams) {
+    if (stream == current()->streams.front() && other->capture && other->blocking) {
+      return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+    }
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  STANDIN_DRIVER_CALL_WITHOUT_CONTEXT();
+  std::swap(*mode, capture_mode);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode) {
+  return traced(CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2, nullptr, nullptr, [&](uint32_t) {
+    STANDIN_STREAM_CALL();
+    stream->capture = new CUgraph_st;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
+  return traced(CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture, nullptr, nullptr, [&](uint32_t) {
+    STANDIN_STREAM_CALL();
+    if (!stream->capture) return CUDA_ERROR_ILLEGAL_STATE;
+    *graph = stream->capture;
+    stream->capture = nullptr;
+    ++last_graph_id;
+    for (Work& node : (*graph)->nodes) node.graph = last_graph_id;
+    return (*graph)->invalid ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
+  });
+}
+
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode*, size_t* count) {
+  *count = graph->nodes.size();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
+  *executable = reinterpret_cast<CUgraphExec>(graph);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  STANDIN_DRIVER_CALL();
+  return traced(CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch, nullptr, nullptr, [&](uint32_t correlation) {
+    for (const Work& node : reinterpret_cast<CUgraph>(executable)->nodes) {
+      if (const CUresult result = submit(node, stream, correlation)) return result;
+    }
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  STANDIN_DRIVER_CALL();
+  std::lock_guard lock(machine);
+  *event = new CUevent_st{current(), current()->id, !(flags & CU_EVENT_DISABLE_TIMING)};
+  events.insert(*event);
+  tally("events", 1);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  STANDIN_DRIVER_CALL_WITHOUT_CONTEXT();
+  std::lock_guard lock(machine);
+  if (const CUresult result = check_event(event, __func__)) return result;
+  events.erase(event);
+  tally("events", -1);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream handle) {
+  STANDIN_STREAM_CALL();
+  if (const CUresult result = check_event(event, __func__)) return result;
+  if (event->context != stream->context) return CUDA_ERROR_INVALID_HANDLE;
+  if (stream->capture ||
+      (stream == current()->streams.front() && break_captures(current(), true))) {
+    violation("an event was recorded during a graph capture");
+  }
+  event->time = stream->busy_until = std::max(now() + kLatencyNs, free_at(stream));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event) {
+  STANDIN_DRIVER_CALL_WITHOUT_CONTEXT();
+  int64_t time = 0;
+  if (const CUresult result = event_time(event, __func__, time)) return result;
+  return time > now() ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  STANDIN_DRIVER_CALL_WITHOUT_CONTEXT();
+  int64_t time = 0;
+  if (const CUresult result = event_time(event, __func__, time)) return result;
+  sleep_until(time);
+  return CUDA_SUCCESS;
+}
+
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  STANDIN_DRIVER_CALL_WITHOUT_CONTEXT();
+  std::lock_guard lock(machine);
+  for (const CUevent event : {start, end}) {
+    if (const CUresult result = check_event(event, __func__)) return result;
+    if (!event->time || !event->timing) return CUDA_ERROR_INVALID_HANDLE;
+    if (event->time > now()) return CUDA_ERROR_NOT_READY;
+  }
+  if (start->context != end->context) return CUDA_ERROR_INVALID_HANDLE;
+  *milliseconds = static_cast<float>(static_cast<double>(end->time - start->time) / 1e6);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
+                        unsigned by, unsigned bz, unsigned shared, CUstream stream,
+                        void** arguments, void** extra) {
+  STANDIN_DRIVER_CALL();
+  const cuLaunchKernel_params params{function, gx,     gy,     gz,        bx,   by,
+                                     bz,       shared, stream, arguments, extra};
+  return launch(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, &params, function, params, arguments);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments,
+                          void** extra) {
+  STANDIN_DRIVER_CALL();
+  const cuLaunchKernelEx_params params{config, function, arguments, extra};
+  return launch(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx, &params, function, *config, arguments);
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
+  STANDIN_DRIVER_CALL();
+  std::memcpy(host(to), from, bytes);
+  return transfer(CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoD_v2, CUPTI_ACTIVITY_MEMCPY_KIND_HTOD, bytes,
+                  nullptr, true);
+}
+
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
+  STANDIN_DRIVER_CALL();
+  std::memcpy(to, host(from), bytes);
+  return transfer(CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoH_v2, CUPTI_ACTIVITY_MEMCPY_KIND_DTOH, bytes,
+                  nullptr, true);
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  STANDIN_DRIVER_CALL();
+  std::memcpy(host(to), from, bytes);
+  return transfer(CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2, CUPTI_ACTIVITY_MEMCPY_KIND_HTOD,
+                  bytes, stream, false);
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  STANDIN_DRIVER_CALL();
+  std::memcpy(to, host(from), bytes);
+  return transfer(CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoHAsync_v2, CUPTI_ACTIVITY_MEMCPY_KIND_DTOH,
+                  bytes, stream, false);
+}
+
+CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) {
+  STANDIN_DRIVER_CALL();
+  std::memset(host(to), value, bytes);
+  return transfer(CUPTI_DRIVER_TRACE_CBID_cuMemsetD8_v2, CUPTI_ACTIVITY_MEMCPY_KIND_UNKNOWN, bytes,
+                  nullptr, false);
+}
+}

@@ -1,0 +1,100 @@
+// The simulated machine that the stand-in driver and the stand-in CUPTI share. It runs no kernel:
+// work only takes time, on the real clock. A kernel with "spin" in its name takes its first
+// argument in nanoseconds, any other a time that grows with its threads.
+#pragma once
+
+#include <cuda.h>
+#include <cupti.h>
+
+#include <array>
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <vector>
+
+struct CUfunc_st {
+  std::string name;
+  int registers;
+  int static_shared;
+};
+
+struct Work {
+  enum { kKernel, kCopy, kMemset } kind;
+  CUfunction function = nullptr;
+  std::array<unsigned, 3> grid{}, block{};
+  unsigned dynamic_shared = 0;
+  size_t bytes = 0;
+  CUpti_ActivityMemcpyKind direction = CUPTI_ACTIVITY_MEMCPY_KIND_UNKNOWN;
+  int64_t duration = 0;
+  int64_t start = 0;
+  uint32_t correlation = 0;
+  uint32_t graph = 0;
+  CUstream stream = nullptr;
+
+  uint64_t blocks() const { return uint64_t{grid[0]} * grid[1] * grid[2]; }
+  uint64_t threads() const { return blocks() * block[0] * block[1] * block[2]; }
+};
+
+struct CUgraph_st {
+  std::vector<Work> nodes;
+  bool invalid = false;
+};
+
+struct CUstream_st {
+  CUcontext context;
+  unsigned id;
+  bool blocking;
+  int64_t busy_until = 0;
+  CUgraph capture = nullptr;
+};
+
+struct CUctx_st {
+  int device;
+  unsigned long long id = 0;      ///< 0 while destroyed
+  std::vector<CUstream> streams;  ///< the legacy stream first
+};
+
+namespace standin {
+
+constexpr int kDevices = 2;
+
+/// What CUPTI hangs into the driver.
+class Tool {
+ public:
+  virtual bool watches(CUpti_CallbackId id) = 0;
+  virtual void on_call(CUpti_CallbackId id, CUpti_CallbackData& call) = 0;
+  virtual void on_work(const Work& work) = 0;
+  virtual void on_context_destroy(CUcontext context) = 0;
+};
+
+extern Tool* tool;
+/// Guards the machine. Never held while sleeping, or while the product's callbacks run.
+extern std::mutex& machine;
+
+bool initialized();
+CUcontext current();
+/// Null for a handle that means nothing here.
+CUstream resolve(CUstream handle, CUcontext context = current());
+/// The function behind a CUfunction or a CUkernel, or null.
+CUfunction launchable(CUfunction handle);
+int64_t now();
+void sleep_until(int64_t time);
+
+/// Counts a call, and returns the error that a test has ordered for it, or 0.
+int enter(const char* function);
+/// A misuse that the real thing would punish, sooner or later. Tests fail on any.
+void violation(const std::string& what);
+/// Counts live objects of a kind.
+void tally(const char* kind, int change);
+/// A number that a test has set, or 0.
+long option(const char* name);
+
+}  // namespace standin
+
+#define STANDIN_DRIVER_CALL_WITHOUT_CONTEXT()                                          \
+  if (const int fault = standin::enter(__func__)) return static_cast<CUresult>(fault); \
+  if (!standin::initialized()) return CUDA_ERROR_NOT_INITIALIZED
+
+#define STANDIN_DRIVER_CALL()            \
+  STANDIN_DRIVER_CALL_WITHOUT_CONTEXT(); \
+  if (!standin::current() || !standin::current()->id) return CUDA_ERROR_INVALID_CONTEXT

@@ -1,0 +1,41 @@
+"""Helpers for the tests."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+# numba-cuda 0.30 still calls it, and NumPy 2.5 has dropped it.
+if not hasattr(np, "row_stack"):
+    np.row_stack = np.vstack
+
+US, MS = 1_000, 1_000_000
+
+
+def write_script(path, source):
+    path.write_text(textwrap.dedent(source))
+    return path
+
+
+def python(*arguments, env=None, **options):
+    """Runs Python in a new process that can import these helpers."""
+    path = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(path)} | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=200,
+        **options,
+    )
+
+
+def command(*arguments, **options):
+    return python("-m", "kernelprof", *arguments, **options)
+
+
+def warned(profile, words):
+    return any(words in warning for warning in profile.warnings)
