@@ -12,6 +12,7 @@ import time
 import timeit
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -105,8 +106,8 @@ def imports() -> Iterator[Result]:
 
 
 def buffers() -> Iterator[Result]:
-    package, cupti = Path(_core.__file__).parent, Path(native.load_cupti())
-    includes = [cupti.parents[1] / "include"]
+    package, cupti = Path(_core.__file__).parent, native.load_cupti()
+    includes = [metadata.distribution("nvidia-cuda-cupti").locate_file("nvidia/cu13/include")]
     if nvcc := shutil.which("nvcc"):
         includes.append(Path(nvcc).resolve().parents[1] / "include")
     with tempfile.TemporaryDirectory() as folder:

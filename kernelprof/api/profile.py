@@ -47,7 +47,7 @@ class Profile:
 
     @property
     def toolkit(self) -> str:
-        """ "cupti", "event" or "host"; "ncu" for an Nsight Compute report."""
+        """What measured it: "cupti", "event" or "host", or "ncu" for Nsight Compute."""
         return self._read().recording.toolkit
 
     @property

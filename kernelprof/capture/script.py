@@ -5,6 +5,7 @@ exit handlers and pickles may still need it.
 """
 
 import builtins
+import contextlib
 import os
 import sys
 import types
@@ -17,7 +18,8 @@ class Script:
     def __init__(self, path: str, arguments: list[str]) -> None:
         self._argv = [path, *arguments]
         self._file = os.path.abspath(path)
-        self.folder = os.path.dirname(os.path.realpath(path))
+        self._interrupted = False
+        self._folder = os.path.dirname(os.path.realpath(path))
         try:
             with open(path, "rb") as file:
                 self._source = file.read()
@@ -38,12 +40,23 @@ class Script:
         sys.modules["__main__"] = module
         sys.argv = self._argv
         if not sys.flags.safe_path:
-            sys.path[0] = self.folder
+            sys.path[0] = self._folder
         try:
             exec(compile(self._source, self._file, "exec", dont_inherit=True), vars(module))
         except BaseException as error:
+            self._interrupted = type(error) is KeyboardInterrupt
             _hide_our_frames(error)
             raise
+
+    def restore_exit_status(self) -> None:
+        """Call this after any work that follows the script.
+
+        Python dies of SIGINT if the last source text that it evaluated was interrupted, and
+        importing a module may evaluate more.
+        """
+        if self._interrupted:
+            with contextlib.suppress(KeyboardInterrupt):
+                exec("raise KeyboardInterrupt")
 
 
 def _hide_our_frames(error: BaseException) -> None:

@@ -46,7 +46,8 @@ def run(
     counters = options.check_counters(metrics, metric_kernels or None, metric_skip, limit)
     program = Script(script, arguments or [])
     recorder = BackgroundRecorder(options.check_toolkit(toolkit, counters), counters)
-    # At exit, the script's threads and its own exit handlers have finished.
+    # These run in reverse order, after the script's threads and its own exit handlers.
+    atexit.register(program.restore_exit_status)
     atexit.register(_finish, recorder, output_format, os.getpid(), list(sys.path), sys.stdout)
     context.obj.append(program)
 

@@ -19,7 +19,7 @@ _SOURCES = {
 }
 
 #: Past this many, a kernel's counters are left to queries.
-_MOST_COUNTERS = 16
+_MOST_COUNTERS = 24
 
 
 def print_origin(console: Console, recording: Recording) -> None:
@@ -36,7 +36,7 @@ def print_warnings(console: Console, warnings: Sequence[str]) -> None:
     if warnings:
         print_heading(console, "Warnings")
     for warning in warnings:
-        print_prose(console, f"- {warning}", "yellow", indent=2)
+        print_prose(console, warning, "yellow", indent=2, bullet="- ")
 
 
 def print_summary(console: Console, overview: Overview) -> None:
@@ -47,8 +47,7 @@ def print_summary(console: Console, overview: Overview) -> None:
     _print_copies(console, overview)
     _print_kernels(console, "CPU kernels (host time)", [k for k in kernels if k.timer == "host"])
     _print_regions(console, overview)
-    for kernel in kernels:
-        _print_counters(console, kernel)
+    _print_counters(console, kernels)
     if not (kernels or overview.copies or overview.regions):
         seen = "No kernel ran in this process"
         if recording.toolkit != "cupti":
@@ -116,15 +115,15 @@ def _print_regions(console: Console, overview: Overview) -> None:
     print_table(console, headers, (row[: len(headers)] for row in rows))
 
 
-def _print_counters(console: Console, kernel: KernelStatistics) -> None:
-    if len(kernel.metrics) > _MOST_COUNTERS:
-        print_heading(
-            console, f"{kernel.name} has {len(kernel.metrics):,} counters, in its `metrics`"
-        )
-    elif kernel.metrics:
-        print_heading(console, f"Counters of {kernel.name}")
-        rows = ([name, number(value)] for name, value in kernel.metrics.items())
-        print_table(console, ("metric", "median"), rows)
+def _print_counters(console: Console, kernels: list[KernelStatistics]) -> None:
+    for kernel in kernels:
+        if 0 < len(kernel.metrics) <= _MOST_COUNTERS:
+            print_heading(console, f"Counters of {kernel.name}")
+            rows = ([name, number(value)] for name, value in kernel.metrics.items())
+            print_table(console, ("metric", "median"), rows)
+    if any(len(kernel.metrics) > _MOST_COUNTERS for kernel in kernels):
+        print_heading(console, "Counters")
+        print_prose(console, "Too many to list: see p[name].metrics, or --format json.", indent=2)
 
 
 def summary_document(overview: Overview) -> dict[str, Any]:

@@ -26,13 +26,15 @@ def _inert(console: Console, text: str) -> str:
     return printable(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
 
 
-def print_prose(console: Console, text: str, style: str = "", indent: int = 0) -> None:
+def print_prose(
+    console: Console, text: str, style: str = "", indent: int = 0, bullet: str = ""
+) -> None:
     """Wrapped only between words, so that names and paths can be copied."""
     lines = textwrap.wrap(
         _inert(console, text),
         min(console.width, _PROSE_WIDTH),
-        initial_indent=" " * indent,
-        subsequent_indent=" " * indent,
+        initial_indent=" " * indent + bullet,
+        subsequent_indent=" " * (indent + len(bullet)),
         break_long_words=False,
         break_on_hyphens=False,
     )

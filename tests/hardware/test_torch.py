@@ -61,7 +61,8 @@ def test_counters_of_runtime_api_launches(script):
         """
     with kp.profile(metrics="sm__ctas_launched.sum", metric_limit=2) as p:
         work()
-    print(json.dumps([[r.metrics["sm__ctas_launched.sum"], *r.grid] for r in p.records if r.replayed]))
+    replayed = [r for r in p.records if r.replayed]
+    print(json.dumps([[r.metrics["sm__ctas_launched.sum"], *r.grid] for r in replayed]))
     """,
     )
     assert len(launches) >= 6

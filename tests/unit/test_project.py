@@ -1,0 +1,21 @@
+import subprocess
+import sys
+from pathlib import Path
+
+from support import python
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def test_imports_point_one_way():
+    linter = Path(sys.executable).with_name("lint-imports")
+    result = subprocess.run([linter, "--no-cache"], cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+
+
+def test_the_demo_falls_back_to_its_cpu_twins_and_says_so():
+    result = python(ROOT / "examples/demo.py", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert result.returncode == 0, result.stderr
+    assert "CPU twins" in result.stdout
+    table = result.stdout.partition("CPU kernels (host time)")[2]
+    assert "saxpy" in table and "polynomial" in table
