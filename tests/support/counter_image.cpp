@@ -21,28 +21,6 @@
   }()
 #define NVPW(function, ...) CALL(NVPW_##function, NVPW_##function##_Params, __VA_ARGS__)
 
-// CUPTI 13.1 still exports the combiner, but no longer declares it.
-#ifndef NVPW_CounterDataCombiner_Create_Params_STRUCT_SIZE
-struct NVPW_CounterDataCombiner_Create_Params {
-  size_t size;
-  void* reserved;
-  uint8_t* image;
-  void* pCounterDataCombiner;
-};
-struct NVPW_CounterDataCombiner_CreateRange_Params {
-  size_t size;
-  void* reserved;
-  void* combiner;
-  size_t name_count;
-  const char* const* names;
-  size_t index;
-};
-#define NVPW_CounterDataCombiner_Create_Params_STRUCT_SIZE 32
-#define NVPW_CounterDataCombiner_CreateRange_Params_STRUCT_SIZE 48
-extern "C" int NVPW_CounterDataCombiner_Create(void*);
-extern "C" int NVPW_CounterDataCombiner_CreateRange(void*);
-#endif
-
 int main(int count, char** arguments) {
   CALL(cuptiProfilerHostGetSupportedChips,
        CUpti_Profiler_Host_GetSupportedChips_Params);  // loads nvperf
