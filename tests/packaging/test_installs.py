@@ -69,7 +69,8 @@ def test_a_wheel_built_from_the_sdist(sdist, environment, tmp_path):
 
 
 def test_a_git_url_with_the_cupti_extra(repository, environment, tmp_path):
-    install_and_use(environment, f"kernelprof[cu13] @ git+{repository.as_uri()}", tmp_path)
+    # Older pips want a host in the URL.
+    install_and_use(environment, f"kernelprof[cu13] @ git+file://localhost{repository}", tmp_path)
     assert "in 1 pass." in run(
         environment / "kernelprof", "metrics", "--chip", "gh100", "--plan", "triage"
     )
