@@ -30,8 +30,10 @@ struct Scope {
 };
 
 enum LaunchFlag : uint8_t {
-  kReplayed = 1,    ///< run for counters; `start_ns` only orders it
-  kStreamSpan = 2,  ///< no kernel: the time a stream took from a scope's entry to its exit
+  kReplayed = 1,       ///< run for counters; `start_ns` only orders it
+  kStreamSpan = 2,     ///< no kernel: the time a stream took from a scope's entry to its exit
+  kWantsFollowUp = 4,  ///< its counters call for more, from the next launch of the same shape
+  kFollowUp = 8,       ///< that next launch
 };
 
 struct Launch {

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kernelprof import metrics, rules, taichi
+    from kernelprof.api.explain import explain
     from kernelprof.api.profile import Profile, load, profile
     from kernelprof.capture.kernel import kernel
     from kernelprof.capture.kernel_profiler import KernelProfiler
     from kernelprof.capture.region import region
+    from kernelprof.model.advice import Advice
     from kernelprof.model.errors import (
         FormatError,
         KernelprofError,
@@ -16,12 +18,14 @@ if TYPE_CHECKING:
         UnknownNameError,
         UsageError,
     )
-    from kernelprof.model.finding import Advice, Finding
+    from kernelprof.model.finding import Diagnosis, Finding
+    from kernelprof.rules.custom import rule
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Advice",
+    "Diagnosis",
     "Finding",
     "FormatError",
     "KernelProfiler",
@@ -30,17 +34,20 @@ __all__ = [
     "ToolkitError",
     "UnknownNameError",
     "UsageError",
+    "explain",
     "kernel",
     "load",
     "metrics",
     "profile",
     "region",
+    "rule",
     "rules",
     "taichi",
 ]
 
 # Names are imported on first use, so that importing the package costs nothing.
 _HOMES = {
+    "api.explain": ("explain",),
     "api.profile": ("Profile", "load", "profile"),
     "capture.kernel": ("kernel",),
     "capture.kernel_profiler": ("KernelProfiler",),
@@ -52,7 +59,9 @@ _HOMES = {
         "UnknownNameError",
         "UsageError",
     ),
-    "model.finding": ("Advice", "Finding"),
+    "model.advice": ("Advice",),
+    "model.finding": ("Diagnosis", "Finding"),
+    "rules.custom": ("rule",),
 }
 
 

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 ABSENT: int
 REPLAYED: int
 STREAM_SPAN: int
+WANTS_FOLLOW_UP: int
+FOLLOW_UP: int
 MEMSET: int
 
 class ScopeKind(Enum):
@@ -27,6 +29,8 @@ class Device:
     minor: int
     multiprocessors: int
     l2_bytes: int
+    memory_clock_khz: int
+    memory_bus_bits: int
 
 class LaunchConfig:
     def __init__(
@@ -38,8 +42,15 @@ class LaunchConfig:
         stream: int = 0,
     ) -> None: ...
 
+class Condition:
+    def __init__(self, metrics: list[str], low: float, high: float, /) -> None: ...
+
+class FollowUp:
+    def __init__(self, metrics: list[str], conditions: list[Condition], /) -> None: ...
+
 class CounterOptions:
     metrics: dict[str, list[str]]
+    follow_ups: dict[str, list[FollowUp]]
     kernels: list[str]
     skip: int
     limit: int | None
@@ -132,5 +143,17 @@ def cuda_initialized() -> bool: ...
 def driver_version() -> int: ...
 def load_cupti(path: str, /) -> None: ...
 def cupti_version() -> int: ...
+def choose_metrics(follow_ups: list[FollowUp], measured: dict[str, float], /) -> list[str]: ...
+def block_limits(
+    major: int,
+    minor: int,
+    threads_per_sm: int,
+    shared_bytes_per_sm: int,
+    threads: int,
+    registers: int,
+    shared_bytes: int,
+    carveout_percent: int,
+    /,
+) -> tuple[int, int, int, int] | None: ...
 def supported_chips() -> list[str]: ...
 def chip_name(device: int, /) -> str: ...

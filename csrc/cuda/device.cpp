@@ -31,7 +31,9 @@ std::vector<Device> devices() {
                      device_attribute(index, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
                      device_attribute(index, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
                      device_attribute(index, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-                     device_attribute(index, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)});
+                     device_attribute(index, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
+                     device_attribute(index, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE),
+                     device_attribute(index, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)});
   }
   return found;
 }

@@ -14,6 +14,8 @@ struct Device {
   int minor;
   int multiprocessors;
   int l2_bytes;
+  int memory_clock_khz;
+  int memory_bus_bits;
 };
 
 /// The visible devices; none until the program has initialised CUDA.

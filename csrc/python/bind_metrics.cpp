@@ -1,3 +1,4 @@
+#include "metrics/follow_up.h"
 #include "metrics/metric_host.h"
 #include "metrics/range_profiler.h"
 #include "python/bindings.h"
@@ -16,6 +17,12 @@ void bind_metrics(py::module_& module) {
         const MetricInfo info = host.describe(name);
         return std::pair(info.unit, info.description);
       });
+
+  py::class_<Condition>(module, "Condition")
+      .def(py::init<std::vector<std::string>, double, double>());
+  py::class_<FollowUp>(module, "FollowUp")
+      .def(py::init<std::vector<std::string>, std::vector<Condition>>());
+  module.def("choose_metrics", &choose_metrics);
 
   py::class_<MetricSet>(module, "MetricSet")
       .def(py::init<const std::string&, std::vector<std::string>>())

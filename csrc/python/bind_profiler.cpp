@@ -82,6 +82,8 @@ void bind_options(py::module_& module) {
   module.attr("ABSENT") = kAbsent;
   module.attr("REPLAYED") = int{kReplayed};
   module.attr("STREAM_SPAN") = int{kStreamSpan};
+  module.attr("WANTS_FOLLOW_UP") = int{kWantsFollowUp};
+  module.attr("FOLLOW_UP") = int{kFollowUp};
   module.attr("MEMSET") = kMemset;
   py::enum_<ScopeKind>(module, "ScopeKind")
       .value("REGION", ScopeKind::kRegion)
@@ -97,6 +99,7 @@ void bind_options(py::module_& module) {
   py::class_<CounterOptions>(module, "CounterOptions")
       .def(py::init<>())
       .def_readwrite("metrics", &CounterOptions::metrics)
+      .def_readwrite("follow_ups", &CounterOptions::follow_ups)
       .def_readwrite("kernels", &CounterOptions::kernels)
       .def_readwrite("skip", &CounterOptions::skip)
       .def_readwrite("limit", &CounterOptions::limit)

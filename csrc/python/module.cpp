@@ -1,6 +1,7 @@
 #include "cuda/cupti_api.h"
 #include "cuda/device.h"
 #include "cuda/driver.h"
+#include "cuda/occupancy.h"
 #include "error.h"
 #include "names.h"
 #include "python/bindings.h"
@@ -24,7 +25,9 @@ void bind_devices(py::module_& module) {
       .def_readonly("major", &Device::major)
       .def_readonly("minor", &Device::minor)
       .def_readonly("multiprocessors", &Device::multiprocessors)
-      .def_readonly("l2_bytes", &Device::l2_bytes);
+      .def_readonly("l2_bytes", &Device::l2_bytes)
+      .def_readonly("memory_clock_khz", &Device::memory_clock_khz)
+      .def_readonly("memory_bus_bits", &Device::memory_bus_bits);
   module.def("devices", &devices);
   module.def("cuda_initialized", &cuda_initialized);
   module.def("driver_version", [] {
@@ -34,6 +37,19 @@ void bind_devices(py::module_& module) {
   });
   module.def("load_cupti", &load_cupti);
   module.def("cupti_version", &cupti_version);
+}
+
+void bind_occupancy(py::module_& module) {
+  module.def("block_limits", [](int major, int minor, int threads_per_sm, int shared_bytes_per_sm,
+                                int threads, int registers, int shared_bytes,
+                                int carveout_percent) {
+    const cudaOccDeviceProp device =
+        describe_architecture(major, minor, threads_per_sm, shared_bytes_per_sm);
+    const auto found = occupancy(device, {threads, registers, 0, shared_bytes, carveout_percent});
+    if (!found) return py::object(py::none());
+    return py::object(py::make_tuple(found->blockLimitBlocks, found->blockLimitRegs,
+                                     found->blockLimitSharedMem, found->blockLimitWarps));
+  });
 }
 
 void bind_names(py::module_& module) {
@@ -50,6 +66,7 @@ PYBIND11_MODULE(_core, module) {
   using namespace kernelprof;
   py::register_local_exception_translator(translate);
   bind_devices(module);
+  bind_occupancy(module);
   bind_names(module);
   bind_metrics(module);
   bind_profiler(module);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <utility>
 
 #include "cuda/cupti_api.h"
 #include "cuda/device.h"
@@ -29,6 +30,12 @@ void save(const Image& image, const std::string& path) {
   if (!file.flush()) throw Error("cannot write " + path);
 }
 
+std::shared_ptr<MetricSet> with_duration(const std::string& chip, std::vector<std::string> names,
+                                         const Image& availability) {
+  if (std::count(names.begin(), names.end(), kDuration) == 0) names.emplace_back(kDuration);
+  return std::make_shared<MetricSet>(chip, std::move(names), availability);
+}
+
 }  // namespace
 
 void CounterCollector::configure(const CounterOptions& options) {
@@ -36,7 +43,8 @@ void CounterCollector::configure(const CounterOptions& options) {
   std::unique_lock gate(gate_);
   options_ = options;
   selector_.emplace(options);
-  metrics_by_device_.clear();
+  devices_.clear();
+  wanted_.clear();
   enabled_ = !options.metrics.empty();
 }
 
@@ -69,29 +77,43 @@ void CounterCollector::after_launch(uint32_t correlation, CUresult result) {
   range_.reset();
 }
 
-const MetricSet* CounterCollector::metrics_for(CUcontext context, int device) {
-  auto [entry, is_new] = metrics_by_device_.try_emplace(device);
-  if (is_new) {
-    const std::string chip = chip_name(device);
-    auto wanted = options_.metrics.find(chip);
-    if (wanted == options_.metrics.end()) wanted = options_.metrics.find("");
-    if (wanted == options_.metrics.end()) throw Error("no metrics were chosen for chip " + chip);
-    std::vector<std::string> names = wanted->second;
-    if (std::count(names.begin(), names.end(), kDuration) == 0) names.emplace_back(kDuration);
-    entry->second = std::make_unique<MetricSet>(chip, names, counter_availability(context, device));
-  }
-  return entry->second.get();
+CounterCollector::DeviceCounters& CounterCollector::counters_of(CUcontext context, int index) {
+  auto [entry, is_new] = devices_.try_emplace(index);
+  DeviceCounters& device = entry->second;
+  if (!is_new) return device;
+  device.chip = chip_name(index);
+  auto wanted = options_.metrics.find(device.chip);
+  if (wanted == options_.metrics.end()) wanted = options_.metrics.find("");
+  if (wanted == options_.metrics.end())
+    throw Error("no metrics were chosen for chip " + device.chip);
+  const auto follow_ups = options_.follow_ups.find(device.chip);
+  if (follow_ups != options_.follow_ups.end()) device.follow_ups = &follow_ups->second;
+  device.availability = counter_availability(context, index);
+  device.metrics = with_duration(device.chip, wanted->second, device.availability);
+  return device;
+}
+
+std::shared_ptr<MetricSet> CounterCollector::next_metrics(const DeviceCounters& device) {
+  const auto wanted = wanted_.find(shape_);
+  if (wanted == wanted_.end()) return device.metrics;
+  if (wanted->second.empty()) return nullptr;
+  replayed_.flags |= kFollowUp;
+  return with_duration(device.chip, std::exchange(wanted->second, {}), device.availability);
 }
 
 void CounterCollector::start_replay(const LaunchCall& call, uint32_t symbol) {
   Sink& sink = *owner_.sink;
   replayed_ = {};
-  const MetricSet* metrics = nullptr;
+  DeviceCounters* device = nullptr;
   attempt(sink, kNoCounters, [&] {
     replayed_.device = static_cast<int16_t>(current_device());
-    metrics = metrics_for(call.context, replayed_.device);
+    device = &counters_of(call.context, replayed_.device);
   });
-  if (!metrics) return;
+  if (!device || !device->metrics) return;
+  shape_ = {symbol, replayed_.device, call.config.grid, call.config.block};
+  metrics_.reset();
+  attempt(sink, kCountersLost, [&] { metrics_ = next_metrics(*device); });
+  if (!metrics_) return;
 
   const bool ready = attempt(sink, kCountersLost, [&] {
     uint32_t stream = 0;
@@ -101,14 +123,14 @@ void CounterCollector::start_replay(const LaunchCall& call, uint32_t symbol) {
     KP_CUDA(cuCtxSynchronize);  // work still running would be counted too
   });
   if (!ready) return;
-  if (!attempt(sink, kNoCounters, [&] { range_.emplace(call.context, *metrics); })) {
-    metrics_by_device_[replayed_.device].reset();
+  if (!attempt(sink, kNoCounters, [&] { range_.emplace(call.context, *metrics_); })) {
+    device->metrics.reset();
     return;
   }
   replayed_.start_ns = owner_.clock.now();
   replayed_.correlation = call.correlation;
   replayed_.symbol = symbol;
-  replayed_.flags = kReplayed;
+  replayed_.flags |= kReplayed;
   replayed_.scope = owner_.scope_id();
   correlations_.set_replayed(call.correlation);
 }
@@ -122,16 +144,22 @@ void CounterCollector::finish_replay() {
 
 void CounterCollector::read_counters(Batch& batch) {
   const Image& image = range_->finish();
-  const MetricSet& metrics = *metrics_by_device_.at(replayed_.device);
-  const std::vector<double> values = metrics.evaluate(image, 0);
+  const std::vector<double> values = metrics_->evaluate(image, 0);
+  std::map<std::string, double> measured;
   for (size_t i = 0; i < values.size(); ++i) {
-    const std::string& name = metrics.names()[i];
+    const std::string& name = metrics_->names()[i];
     if (std::isnan(values[i])) {
       owner_.sink->warn("CUPTI gave no value for " + name + " in some launches.");
       continue;
     }
     batch.counters.push_back({values[i], replayed_.correlation, symbols().intern(name)});
     if (name == kDuration) replayed_.duration_ns = std::llround(values[i]);
+    measured[name] = values[i];
+  }
+  const std::vector<FollowUp>* follow_ups = devices_.at(replayed_.device).follow_ups;
+  if (follow_ups && !(replayed_.flags & kFollowUp)) {
+    wanted_[shape_] = choose_metrics(*follow_ups, measured);
+    if (!wanted_[shape_].empty()) replayed_.flags |= kWantsFollowUp;
   }
   if (!options_.image_folder.empty()) {
     save(image, options_.image_folder + "/" + std::to_string(replayed_.correlation) + ".counters");

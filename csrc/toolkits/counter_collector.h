@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <shared_mutex>
+#include <tuple>
 
 #include "metrics/range_profiler.h"
 #include "toolkits/correlations.h"
@@ -39,8 +40,18 @@ class CounterCollector {
   void after_launch(uint32_t correlation, CUresult result);
 
  private:
-  /// Null once the device has refused.
-  const MetricSet* metrics_for(CUcontext context, int device);
+  struct DeviceCounters {
+    std::string chip;
+    Image availability;
+    std::shared_ptr<MetricSet> metrics;  ///< null once the device has refused
+    const std::vector<FollowUp>* follow_ups = nullptr;
+  };
+  /// Symbol, device, grid and block.
+  using Shape = std::tuple<uint32_t, int, Dim3, Dim3>;
+
+  DeviceCounters& counters_of(CUcontext context, int device);
+  /// What to read for `shape_` now; null if nothing.
+  std::shared_ptr<MetricSet> next_metrics(const DeviceCounters& device);
   void start_replay(const LaunchCall& call, uint32_t symbol);
   void finish_replay();
   void read_counters(Batch& batch);
@@ -52,8 +63,14 @@ class CounterCollector {
   std::shared_mutex gate_;
   CounterOptions options_;
   std::optional<LaunchSelector> selector_;
-  std::map<int, std::unique_ptr<MetricSet>> metrics_by_device_;
+  std::map<int, DeviceCounters> devices_;
+  /// The shapes that have had their first replay, and the metrics that each still wants.
+  std::map<Shape, std::vector<std::string>> wanted_;
+
+  // The replay under way.
+  std::shared_ptr<MetricSet> metrics_;
   std::optional<RangeProfiler> range_;
+  Shape shape_;
   Launch replayed_;
 };
 

@@ -9,6 +9,7 @@
 
 #include "clock.h"
 #include "cuda/launch_config.h"
+#include "metrics/follow_up.h"
 #include "scopes.h"
 #include "sink.h"
 
@@ -18,6 +19,9 @@ namespace kernelprof {
 struct CounterOptions {
   /// Metric names by CUPTI's chip name; those under "" serve every other chip.
   std::map<std::string, std::vector<std::string>> metrics;
+  /// By chip too. With an entry, each shape of a kernel is replayed once for `metrics`, and once
+  /// more if their values call for it.
+  std::map<std::string, std::vector<FollowUp>> follow_ups;
   std::vector<std::string> kernels;  ///< globs; none means every kernel but NCCL's
   uint64_t skip = 0;
   std::optional<uint64_t> limit;

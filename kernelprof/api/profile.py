@@ -16,8 +16,9 @@ from kernelprof.model.lookup import NamedList, NameMap
 # neither of the first two, and reading a file must work without the last.
 if TYPE_CHECKING:
     from kernelprof.capture.session import Session
+    from kernelprof.model.advice import Advice
     from kernelprof.model.device import Device
-    from kernelprof.model.finding import Advice
+    from kernelprof.model.language import Language
     from kernelprof.model.recording import Recording
     from kernelprof.model.records import Records
     from kernelprof.model.statistics import (
@@ -28,6 +29,12 @@ if TYPE_CHECKING:
     )
 
 _TABLES = ("launches", "copies", "regions")
+
+
+def _table(recording: Recording, name: str) -> Any:
+    if name not in _TABLES:
+        raise unknown_name("table", str(name), _TABLES)
+    return getattr(recording, name)
 
 
 class Profile:
@@ -67,7 +74,7 @@ class Profile:
     def records(self) -> Records:
         from kernelprof.model.records import Records
 
-        return Records(self._read().recording.launches)
+        return Records(self._read().recording)
 
     @property
     def kernels(self) -> NamedList[KernelStatistics]:
@@ -111,10 +118,23 @@ class Profile:
             )
         ]
 
-    def advice(self) -> Advice:
+    def advice(
+        self,
+        kernel: str | Iterable[str] = (),
+        rule: str | Iterable[str] = (),
+        language: Language | None = None,
+    ) -> Advice:
+        """What bounds each kernel, and what to change; print it.
+
+        `kernel` (globs) and `rule` (names) narrow it. `language` is that of the fixes ("numba",
+        "cupy", "triton" or "cuda"), if not each kernel's own.
+        """
         from kernelprof.rules.engine import advise
 
-        return advise(self._read().recording)
+        kernels, rules = (
+            [given] if isinstance(given, str) else list(given or ()) for given in (kernel, rule)
+        )
+        return advise(self._read().recording, kernels, rules, language)
 
     def summary(self, file: TextIO | None = None) -> None:
         """Print where the time went, to standard output unless `file` is given."""
@@ -125,15 +145,19 @@ class Profile:
 
     def to_arrow(self, table: str = "launches") -> Any:
         """A `pyarrow.Table` of "launches", "copies" or "regions"."""
-        if table not in _TABLES:
-            raise unknown_name("table", str(table), _TABLES)
-        return getattr(self._read().recording, table)
+        recording = self._read().recording
+        rows = _table(recording, table)
+        if table == "launches":
+            return rows.append_column("metrics", recording.counters.to_column(len(rows)))
+        return rows
 
     def to_pandas(self, table: str = "launches") -> Any:
         """The same as a DataFrame, with a column for each metric."""
         from kernelprof.formats.dataframe import to_dataframe
 
-        return to_dataframe(self.to_arrow(table))
+        recording = self._read().recording
+        counters = recording.counters if table == "launches" else None
+        return to_dataframe(_table(recording, table), counters)
 
     def __repr__(self) -> str:
         return f"<Profile of {len(self.records):,} records, by the {self.toolkit} toolkit>"
@@ -166,6 +190,15 @@ class LiveProfile(Profile):
     @property
     def toolkit(self) -> str:
         return self._started().toolkit
+
+    @property
+    def reads_counters(self) -> bool:
+        """Whether counters were asked for, and nothing is yet known to stand in their way."""
+        return self._started().reads_counters
+
+    def wants_another_launch(self) -> bool:
+        """Under metrics="auto": whether some kernel's counters call for one more launch."""
+        return None in self._read().recording.counters.follow_ups.values()
 
     def _started(self) -> Session:
         if self._session is None:
@@ -212,7 +245,7 @@ def profile(
 
 
 def load(path: str | os.PathLike[str]) -> Profile:
-    """Read an Nsight Compute report (`.ncu-rep`)."""
-    from kernelprof.formats import ncu_report
+    """Read an Nsight Compute report (`.ncu-rep`), or a CSV export of one."""
+    from kernelprof.formats.reader import read
 
-    return Profile(ncu_report.read(Path(path)))
+    return Profile(read(Path(path)))

@@ -1,17 +1,19 @@
 """Joins the native core's records into a Recording, a column at a time."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
 
 from kernelprof import _core
-from kernelprof.capture import columns
+from kernelprof.capture.counter_records import counter_table
 from kernelprof.capture.labels import LABELS
-from kernelprof.capture.scope_tree import Array, ScopeTree
-from kernelprof.metrics.presets import DEVICE_LEVEL
+from kernelprof.capture.languages import kernel_languages
+from kernelprof.capture.scope_tree import ScopeTree
+from kernelprof.metrics.presets import DEVICE_LEVEL, PER_INSTRUCTION
+from kernelprof.model import columns
+from kernelprof.model.columns import Array
 from kernelprof.model.device import Device
 from kernelprof.model.recording import COPIES, LAUNCHES, REGIONS, Recording, make_table
 
@@ -40,9 +42,15 @@ def _label_name(identifier: int) -> str | None:
     return LABELS[identifier].name if identifier else None
 
 
-def _rank() -> int | None:
+def _integers(values: Array) -> pa.Array:
+    return columns.numbers(values, values == _core.ABSENT)
+
+
+def _rank() -> int:
     values = (os.environ.get(variable, "") for variable in _RANK_VARIABLES)
-    return next((int(value) for value in values if value.isdecimal() and len(value) < 10), None)
+    return next(
+        (int(value) for value in values if value.isdecimal() and len(value) < 10), _core.ABSENT
+    )
 
 
 class Collected:
@@ -78,11 +86,13 @@ class Collected:
             launches=launches,
             copies=copies,
             regions=assembly.region_table(),
+            counters=counter_table(assembly.listed, self._tables["counters"]),
             devices=devices,
             warnings=tuple(warnings),
             dropped_records=dropped,
-            unobtainable_metrics=DEVICE_LEVEL,
+            unobtainable_metrics=(*DEVICE_LEVEL, *PER_INSTRUCTION),
             sources={label.name: label.source for label in labels if label.source},
+            languages=kernel_languages(launches, labels),
         )
 
 
@@ -93,13 +103,13 @@ class _Assembly:
         self._spans = tables["launches"][is_span]
         self._launches = tables["launches"][~is_span]
         self._copies = tables["copies"]
-        self._counters = tables["counters"]
         self.tree = ScopeTree(tables["scopes"], self._launches)
         self._work = {what: self._amounts(what, given) for what, given in declared.items()}
+        self.listed, self._on_host = self._listed_launches()
 
     def launch_table(self) -> pa.Table:
         tree = self.tree
-        rows, on_host = self._listed_launches()
+        rows, on_host = self.listed, self._on_host
         scope = rows["scope"]
         replayed = rows["flags"] & _core.REPLAYED != 0
         labelled = on_host | tree.names_launch[scope]
@@ -112,15 +122,14 @@ class _Assembly:
             ),
             "symbol": columns.named(rows["symbol"], _symbol),
             "timer": columns.texts(on_host.astype(np.int8), [self._toolkit, "host"]),
-            "start_ns": columns.integers(np.where(replayed, _core.ABSENT, rows["start_ns"])),
-            "pid": pa.repeat(os.getpid(), len(rows)),
-            "rank": pa.repeat(_rank(), len(rows)),
+            "start_ns": _integers(np.where(replayed, _core.ABSENT, rows["start_ns"])),
+            "pid": _integers(np.full(len(rows), os.getpid())),
+            "rank": _integers(np.full(len(rows), _rank())),
             "region": self._regions_of(np.where(on_host, tree.parent[scope], scope)),
             "grid": columns.shapes(rows["grid"]),
             "block": columns.shapes(rows["block"]),
-            "replayed": pa.array(replayed),
-            "metrics": self._metrics(rows["correlation"], replayed),
-            **{name: columns.integers(rows[name]) for name in (*_MEASURED, *_ATTRIBUTES)},
+            "replayed": columns.numbers(replayed),
+            **{name: _integers(rows[name]) for name in (*_MEASURED, *_ATTRIBUTES)},
             **self._work_columns(np.where(labelled, scope, 0)),
         }
         return make_table(LAUNCHES, len(rows), table)
@@ -130,7 +139,7 @@ class _Assembly:
         table = {
             "kind": columns.named(rows["kind"], lambda kind: _COPY_KINDS.get(kind, "unknown")),
             "region": self._regions_of(rows["scope"]),
-            **{name: columns.integers(rows[name]) for name in ("start_ns", "bytes", *_MEASURED)},
+            **{name: _integers(rows[name]) for name in ("start_ns", "bytes", *_MEASURED)},
         }
         return make_table(COPIES, len(rows), table)
 
@@ -144,10 +153,10 @@ class _Assembly:
             "path": self._regions_of(scope),
             "call": columns.named(np.where(tree.is_call[scope], tree.label[scope], 0), _label_name),
             "timer": columns.texts(np.where(timed_on_gpu, 0, -1), [self._toolkit]),
-            "start_ns": columns.integers(tree.rows["start_ns"][scope]),
-            "host_ns": columns.integers(tree.rows["duration_ns"][scope]),
+            "start_ns": _integers(tree.rows["start_ns"][scope]),
+            "host_ns": _integers(tree.rows["duration_ns"][scope]),
             "gpu_ns": columns.floats(gpu_ns[scope]),
-            "replayed": pa.array(tree.any_inside(replayed)[scope]),
+            "replayed": columns.numbers(tree.any_inside(replayed)[scope]),
             **self._work_columns(scope),
         }
         return make_table(REGIONS, len(scope), table)
@@ -204,13 +213,3 @@ class _Assembly:
 
     def _work_columns(self, scope: Array) -> dict[str, pa.Array]:
         return {what: columns.floats(amounts[scope]) for what, amounts in self._work.items()}
-
-    def _metrics(self, correlations: Array, replayed: Array) -> pa.Array:
-        by_launch = defaultdict(list)
-        for value, correlation, metric in self._counters.tolist():
-            by_launch[correlation].append((_symbol(metric), value))
-        rows = np.flatnonzero(replayed)
-        values = [by_launch.get(correlation) for correlation in correlations[rows].tolist()]
-        indices = np.full(len(correlations), _core.ABSENT)
-        indices[rows] = np.arange(len(rows))
-        return pa.array(values, LAUNCHES.field("metrics").type).take(columns.integers(indices))

@@ -10,8 +10,8 @@ from typing import Any
 from kernelprof import _core, native
 from kernelprof.capture import survey
 from kernelprof.capture.kernel_profiler import KernelProfiler
-from kernelprof.metrics.presets import DURATION
 from kernelprof.model.errors import KernelprofError, ToolkitError
+from kernelprof.rules.limits import DURATION
 
 _EMPTY_KERNEL = (
     b".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry probe() { ret; }\n\0"

@@ -45,6 +45,7 @@ def kernel(
     label = Label(
         checked_name(adapter.name(obj) if name is None else name),
         adapter.source(obj),
+        adapter.language,
         **{what: _fixed_amount(what, amount) for what, amount in work.items()},
     )
     functions = {what: amount for what, amount in work.items() if callable(amount)}

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from kernelprof import _core
 from kernelprof.model.errors import UsageError
+from kernelprof.model.language import Language
 
 
 @dataclass(frozen=True)
 class Label:
     name: str
     source: tuple[str, int] | None = None
+    language: Language | None = None
     bytes: float | None = None
     flops: float | None = None
 

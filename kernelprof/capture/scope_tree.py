@@ -1,15 +1,11 @@
 """The regions and decorated calls of a session, as arrays indexed by scope id. 0 is the root."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from kernelprof import _core
 from kernelprof._core import ScopeKind
 from kernelprof.capture.labels import LABELS
-
-Array = NDArray[Any]
+from kernelprof.model.columns import Array
 
 
 def durations(records: Array) -> Array:

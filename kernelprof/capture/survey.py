@@ -12,7 +12,7 @@ import sys
 from dataclasses import asdict, dataclass, field
 
 from kernelprof import _core, native
-from kernelprof.model.device import Device
+from kernelprof.model.device import Device, peak_bandwidth
 from kernelprof.model.errors import ToolkitError
 
 _HELPER = (
@@ -34,7 +34,14 @@ class Survey:
 def devices() -> tuple[Device, ...]:
     """The visible GPUs, once the program has initialised CUDA."""
     return tuple(
-        Device(d.index, d.name, (d.major, d.minor), d.multiprocessors, d.l2_bytes)
+        Device(
+            d.index,
+            d.name,
+            (d.major, d.minor),
+            d.multiprocessors,
+            d.l2_bytes,
+            peak_bandwidth(d.memory_clock_khz, d.memory_bus_bits),
+        )
         for d in _core.devices()
     )
 

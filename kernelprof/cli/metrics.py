@@ -22,8 +22,8 @@ def metrics(
 ) -> None:
     """List a chip's hardware metrics, or plan their collection. It needs no GPU."""
     from kernelprof import metrics as known
+    from kernelprof.model.units import counted
     from kernelprof.report.terminal import console_for, print_prose
-    from kernelprof.report.units import counted
 
     if plan and glob:
         raise UsageError("give either a glob or --plan; separate the planned names with commas")

@@ -1,4 +1,4 @@
-"""The `--format` option, and results in the formats that programs read."""
+"""Options that commands share, and results in the formats that programs read."""
 
 import csv
 import json
@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import asdict, fields
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -30,8 +31,15 @@ TableFormatOption = Annotated[
 ]
 
 
+RulesOption = Annotated[
+    list[Path] | None,
+    typer.Option("--rules", help="A Python file, or a folder, of your own rules; repeatable."),
+]
+
+
 def print_json(document: dict[str, Any]) -> None:
-    print(json.dumps(document, indent=2))
+    # Indenting is several times slower, and only people need it.
+    print(json.dumps(document, indent=2 if sys.stdout.isatty() else None))
 
 
 def print_csv(row_type: type, rows: Sequence[Any]) -> None:

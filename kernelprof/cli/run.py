@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 import typer
 
 from kernelprof.capture.script import Script
-from kernelprof.cli.output import Format, FormatOption
+from kernelprof.cli.output import Format, FormatOption, RulesOption
 
 if TYPE_CHECKING:
     from kernelprof.capture.background import BackgroundRecorder
@@ -34,12 +34,16 @@ def run(
     metric_limit: Annotated[
         str, typer.Option(metavar="N|all", help="Launches of each kernel to replay.")
     ] = "5",
+    rule_files: RulesOption = None,
     output_format: FormatOption = Format.TABLE,
 ) -> None:
     """Profile a Python script, then print the summary and the advice."""
     from kernelprof.capture import options
     from kernelprof.capture.background import BackgroundRecorder
+    from kernelprof.rules import load
 
+    for path in rule_files or ():
+        load(path)
     if metric_limit != "all" and not metric_limit.isdecimal():
         raise typer.BadParameter("give a number of launches, or all", param_hint="--metric-limit")
     limit = None if metric_limit == "all" else int(metric_limit)
@@ -72,7 +76,7 @@ def _finish(
 
 def _report(recorder: BackgroundRecorder, output_format: Format, file: TextIO) -> None:
     from kernelprof.model.statistics import Overview
-    from kernelprof.report.advice import advice_document, print_advice
+    from kernelprof.report.advice import print_advice
     from kernelprof.report.summary import print_summary, summary_document
     from kernelprof.report.terminal import console_for
     from kernelprof.rules.engine import advise
@@ -81,11 +85,11 @@ def _report(recorder: BackgroundRecorder, output_format: Format, file: TextIO) -
     advice = advise(overview.recording)
     if output_format == Format.JSON:
         # One line, the last, as the script's own output comes before it.
-        print("\n" + json.dumps(summary_document(overview) | advice_document(advice)), file=file)
+        print("\n" + json.dumps(summary_document(overview) | advice.to_dict()), file=file)
         return
     console = console_for(file)
     with console.capture() as report:  # Rich would answer a broken pipe by exiting
         console.print()
         print_summary(console, overview)
-        print_advice(console, overview, advice)
+        print_advice(console, advice, overview.recording)
     file.write(report.get())

@@ -4,10 +4,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from kernelprof.model.counters import CounterTable
 from kernelprof.model.errors import UsageError
 
 
-def to_dataframe(table: pa.Table) -> Any:
+def to_dataframe(table: pa.Table, counters: CounterTable | None) -> Any:
     try:
         import pandas as pd
     except ImportError:
@@ -19,9 +20,8 @@ def to_dataframe(table: pa.Table) -> Any:
         pa.int32(): pd.Int32Dtype(),
         pa.int64(): pd.Int64Dtype(),
     }
-    if "metrics" not in table.column_names:
-        return table.to_pandas(types_mapper=integers.get)
-    frame = table.drop_columns("metrics").to_pandas(types_mapper=integers.get)
-    measured = table["metrics"].is_valid().to_numpy().nonzero()[0]
-    values = [dict(launch) for launch in table["metrics"].drop_null().to_pylist()]
-    return frame.join(pd.DataFrame(values, index=measured))
+    frame = table.to_pandas(types_mapper=integers.get)
+    if counters is None:
+        return frame
+    values = pd.DataFrame(counters.values, counters.launches, list(counters.names))
+    return frame.join(values, rsuffix=" (metric)")

@@ -23,13 +23,17 @@ _MESSAGES = {
     },
     "Extent": {1: "uint64 x", 2: "uint64 y", 3: "uint64 z"},
     "Value": {1: "bytes text", 2: "float f32", 3: "double f64", 4: "uint32 u32", 5: "uint64 u64"},
-    "Metric": {1: "uint32 name", 2: "Value value"},
+    "Instance": {1: "Value key", 2: "Value value"},
+    "Metric": {1: "uint32 name", 2: "Value value", 3: "bytes[] instances"},
+    "Source": {1: "uint64 id", 4: "bytes binary"},
+    "SourceReference": {1: "uint64 id"},
     "Kernel": {
         5: "bytes symbol",
         6: "bytes name",
         10: "Extent grid",
         11: "Extent block",
         13: "Metric[] metrics",
+        15: "SourceReference source",
         23: "uint32 stream",
     },
 }

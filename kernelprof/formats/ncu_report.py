@@ -5,27 +5,27 @@ sources, then kernel results, then other results. Each header, source and result
 message after its length as a little-endian uint32.
 """
 
-import io
-import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import pyarrow as pa
+import numpy as np
 from google.protobuf.message import DecodeError
 
+from kernelprof.formats import ncu_launches
 from kernelprof.formats.ncu_messages import message_class
-from kernelprof.model.device import Device
+from kernelprof.model.counters import CounterTable
 from kernelprof.model.errors import FormatError
-from kernelprof.model.recording import LAUNCHES, Recording
+from kernelprof.model.language import Language
+from kernelprof.model.recording import Recording
 
-MAGIC = b"NVR\0"
 VERSION = 7
 
-_OCCUPANCY_LIMIT = "launch__occupancy_limit_"
-_BLOCK_LIMITS = ("blocks", "registers", "shared_mem", "warps")
+#: Its instances become metrics of their own, such as sass__inst_executed_per_opcode[FFMA].
+_PER_OPCODE = "sass__inst_executed_per_opcode"
+_DEVICE_NAME = "device__attribute_display_name"
 
 
 class _DamagedError(Exception):
@@ -55,29 +55,20 @@ class _Cursor:
     def read(self, message: str) -> Any:
         return message_class(message).FromString(self.stream.read(self._size()))
 
-    def skip(self) -> None:
-        self.stream.seek(self._size(), io.SEEK_CUR)
-
 
 @dataclass
 class _Report:
     names: list[str] = field(default_factory=list)
-    devices: dict[int, Device] = field(default_factory=dict)
+    #: The modules whose line tables name a Python file.
+    from_python: set[int] = field(default_factory=set)
     other_results: int = 0
 
 
-def read(path: Path) -> Recording:
+def read(path: Path, stream: BinaryIO) -> Recording:
+    """`stream` stands after the magic number."""
     try:
-        with path.open("rb") as stream:
-            if stream.read(len(MAGIC)) != MAGIC:
-                raise FormatError(
-                    f"{path} is not an Nsight Compute report (.ncu-rep), "
-                    "the only kind of file that kernelprof reads"
-                )
-            return _read_report(path, _Cursor(stream, os.fstat(stream.fileno()).st_size))
-    except OSError as error:
-        raise FormatError(f"cannot read {path}: {error.strerror}") from None
-    except (_DamagedError, DecodeError, OverflowError, pa.ArrowInvalid) as error:
+        return _read_report(path, _Cursor(stream, os.fstat(stream.fileno()).st_size))
+    except (_DamagedError, DecodeError, OverflowError) as error:
         raise FormatError(
             f"{path} is cut off or damaged ({error}). Copy it again, or record it anew."
         ) from None
@@ -94,22 +85,23 @@ def _read_report(path: Path, cursor: _Cursor) -> Recording:
     kernels = list(_kernel_results(cursor, report))
     if not kernels and not report.other_results:
         raise FormatError(f"{path} holds no results: it is cut off, or no kernel was profiled")
-    rows = [_launch(kernel, pid, report) for kernel, pid in kernels]
+    counters, device_names = _counters([kernel for kernel, _ in kernels], report.names)
+    launches = [
+        _launch(kernel, pid, name)
+        for (kernel, pid), name in zip(kernels, device_names, strict=True)
+    ]
+    # Of the compilers that start from Python, only Triton leaves a name unmangled.
+    languages: dict[str, Language] = {
+        launch["name"]: "triton"
+        for launch, (kernel, _) in zip(launches, kernels, strict=True)
+        if kernel.source.id in report.from_python and not kernel.symbol.startswith(b"_Z")
+    }
     warnings = []
     if report.other_results:
         warnings.append(
             f"{report.other_results} results for ranges, graphs or command lists were not read."
         )
-    if untimed := sum(row["duration_ns"] is None for row in rows):
-        warnings.append(
-            f"{untimed} launches have no time: gpu__time_duration.sum was not collected."
-        )
-    return Recording(
-        toolkit="ncu",
-        launches=pa.Table.from_pylist(rows, LAUNCHES),
-        devices=tuple(report.devices.values()),
-        warnings=tuple(warnings),
-    )
+    return ncu_launches.recording(launches, counters, warnings, languages)
 
 
 def _kernel_results(cursor: _Cursor, report: _Report) -> Iterator[tuple[Any, int | None]]:
@@ -123,7 +115,9 @@ def _kernel_results(cursor: _Cursor, report: _Report) -> Iterator[tuple[Any, int
         pid = header.process.pid or pid
         payload = _Cursor(cursor.stream, cursor.reach(header.payload_size))
         for _ in range(header.sources):
-            payload.skip()
+            source = payload.read("Source")
+            if b".py\0" in source.binary:
+                report.from_python.add(source.id)
         for _ in range(header.kernels):
             yield payload.read("Kernel"), pid
         cursor.stream.seek(payload.end)
@@ -133,62 +127,54 @@ def _text(raw: bytes) -> str:
     return raw.decode(errors="replace")
 
 
-def _values(kernel: Any, names: list[str]) -> tuple[dict[str, float], dict[str, str]]:
-    numbers, texts = {}, {}
-    for metric in kernel.metrics:
-        if metric.name >= len(names):
-            raise _DamagedError(f"the name of metric {metric.name} is missing")
-        for _, value in metric.value.ListFields():
+def _value(message: Any) -> float | bytes | None:
+    fields = message.ListFields()
+    return fields[0][1] if fields else None
+
+
+def _counters(kernels: list[Any], names: list[str]) -> tuple[CounterTable, list[str | None]]:
+    """Every number, and each launch's device name."""
+    column_of: dict[str, int] = {}
+    rows, device_names = [], []
+    for kernel in kernels:
+        numbers, device_name = {}, None
+        for metric in kernel.metrics:
+            if metric.name >= len(names):
+                raise _DamagedError(f"the name of metric {metric.name} is missing")
+            name, value = names[metric.name], _value(metric.value)
             if isinstance(value, bytes):
-                texts[names[metric.name]] = _text(value)
-            elif math.isfinite(value):
-                numbers[names[metric.name]] = float(value)
-    return numbers, texts
+                device_name = _text(value) if name == _DEVICE_NAME else device_name
+            elif value is not None:
+                numbers[name] = value
+            if name == _PER_OPCODE:
+                numbers |= _opcodes(metric)
+        columns = [column_of.setdefault(name, len(column_of)) for name in numbers]
+        rows.append((columns, np.array(list(numbers.values()), float)))
+        device_names.append(device_name)
+    values = np.full((len(rows), len(column_of)), np.nan)
+    for row, (columns, found) in zip(values, rows, strict=True):
+        row[columns] = found
+    values[np.isinf(values)] = np.nan
+    return CounterTable(tuple(column_of), np.arange(len(rows)), values), device_names
 
 
-def _launch(kernel: Any, pid: int | None, report: _Report) -> dict[str, Any]:
-    metrics, texts = _values(kernel, report.names)
+def _opcodes(metric: Any) -> dict[str, float]:
+    instances = map(message_class("Instance").FromString, metric.instances)
+    counts = {_text(instance.key.text): _value(instance.value) for instance in instances}
+    return {f"{_PER_OPCODE}[{op}]": n for op, n in counts.items() if isinstance(n, int | float)}
 
-    def whole(name: str) -> int | None:
-        return round(metrics[name]) if name in metrics else None
 
+def _launch(kernel: Any, pid: int | None, device_name: str | None) -> dict[str, Any]:
     def extent(name: str) -> list[int] | None:
         shape = getattr(kernel, name)
         return [shape.x, shape.y, shape.z] if kernel.HasField(name) else None
 
-    major = whole("device__attribute_compute_capability_major")
-    minor = whole("device__attribute_compute_capability_minor")
-    device = Device(
-        index=whole("device__attribute_device_index") or 0,
-        name=texts.get("device__attribute_display_name", "unknown GPU"),
-        compute_capability=None if major is None or minor is None else (major, minor),
-        multiprocessors=whole("device__attribute_multiprocessor_count"),
-        l2_bytes=whole("device__attribute_l2_cache_size"),
-    )
-    static = whole("launch__shared_mem_per_block_static")
-    dynamic = whole("launch__shared_mem_per_block_dynamic")
-    limits = [whole(_OCCUPANCY_LIMIT + name) for name in (*_BLOCK_LIMITS, "barriers")]
-    limits_known = None not in limits[: len(_BLOCK_LIMITS)]
     return {
         "name": _text(kernel.name or kernel.symbol),
         "symbol": _text(kernel.symbol) or None,
-        "timer": "ncu",
-        "duration_ns": whole("gpu__time_duration.sum"),
-        "device": _device_index(device, report.devices),
+        "device_name": device_name,
         "stream": kernel.stream if kernel.HasField("stream") else None,
         "pid": pid,
         "grid": extent("grid"),
         "block": extent("block"),
-        "registers_per_thread": whole("launch__registers_per_thread"),
-        "shared_bytes": None if static is None or dynamic is None else static + dynamic,
-        "active_blocks_per_sm": min(n for n in limits if n is not None) if limits_known else None,
-        "replayed": True,
-        "metrics": list(metrics.items()),
     }
-
-
-def _device_index(device: Device, known: dict[int, Device]) -> int:
-    """Its own index, or the next free one: processes may each call a different GPU number 0."""
-    while known.setdefault(device.index, device) != device:
-        device = replace(device, index=device.index + 1)
-    return device.index

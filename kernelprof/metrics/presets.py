@@ -1,16 +1,20 @@
 """Named sets of metrics. A chip gets those of a set that it has, under its own names."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 
 from kernelprof.metrics.catalogue import Catalog
-from kernelprof.rules.engine import wanted_metrics
+from kernelprof.rules import derived, limits
+from kernelprof.rules.custom import all_rules
+from kernelprof.rules.engine import cc_of, wanted_metrics
+from kernelprof.rules.limits import DURATION
 from kernelprof.rules.rule import OF_ACTIVE, OF_ELAPSED
-
-DURATION = "gpu__time_duration.sum"
 
 #: Link metrics belong to the device: CUPTI will not collect them with a kernel's counters.
 DEVICE_LEVEL = ("pcie__", "nvlrx__", "nvltx__")
+
+#: What only Nsight Compute's per-instruction counts give.
+PER_INSTRUCTION = ("memory_l1_", "memory_l2_", "derived__", "sass__")
 
 _WAVEFRONTS = "l1tex__data_pipe_lsu_wavefronts"
 _CONFLICTS = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op"
@@ -21,7 +25,7 @@ def _elapsed(*bases: str) -> tuple[str, ...]:
     return tuple(base + OF_ELAPSED for base in bases)
 
 
-#: "advice" is not here, as it depends on the chip.
+#: "advice" and "auto" are not here, as they depend on the chip.
 FIXED_PRESETS: Mapping[str, tuple[str, ...]] = MappingProxyType(
     {
         "global_access": tuple(
@@ -98,13 +102,11 @@ FIXED_PRESETS: Mapping[str, tuple[str, ...]] = MappingProxyType(
     }
 )
 
-PRESETS = (*FIXED_PRESETS, "advice")
+PRESETS = (*FIXED_PRESETS, "advice", "auto")
 
 # What other chips call the same thing. Those without DRAM of their own show L2 traffic instead.
 _OTHER_BASES = {
     "dram__bytes": "lts__t_bytes",
-    "dram__bytes_read": "dram__bytes_op_read",
-    "dram__bytes_write": "dram__bytes_op_write",
     "sm__pipe_tensor_cycles_active_v2": "sm__pipe_tensor_cycles_active",
 }
 
@@ -129,15 +131,35 @@ _CAPABILITIES = {
 def spellings(name: str) -> list[str]:
     """`name`, then what takes its place on chips that lack it."""
     base, dot, suffix = name.partition(".")
-    return [name, _OTHER_BASES[base] + dot + suffix] if base in _OTHER_BASES else [name]
+    return (
+        [name, _OTHER_BASES[base] + dot + suffix]
+        if base in _OTHER_BASES
+        else derived.spellings(name)
+    )
+
+
+def capability_of(chip: str) -> tuple[int, int]:
+    return next(cc for stem, cc in _CAPABILITIES.items() if chip.startswith(stem))
+
+
+def _first_known(choices: Iterable[list[str]], catalog: Catalog) -> list[str]:
+    available = (next(filter(catalog.can_collect, names), None) for names in choices)
+    return list(dict.fromkeys(name for name in available if name))
+
+
+def collectable(names: Iterable[str], catalog: Catalog) -> list[str]:
+    """Those of the rules' metrics that the chip can count for a kernel, as it spells them."""
+    per_kernel = (name for name in names if not name.startswith(DEVICE_LEVEL))
+    return _first_known(map(derived.spellings, per_kernel), catalog)
 
 
 def expand(preset: str, catalog: Catalog) -> list[str]:
+    capability = capability_of(catalog.chip)
     if preset == "advice":
-        capability = next(cc for stem, cc in _CAPABILITIES.items() if catalog.chip.startswith(stem))
-        wanted = [name for name in wanted_metrics(capability) if not name.startswith(DEVICE_LEVEL)]
-        return list(filter(catalog.can_collect, wanted))
-    available = (
-        next(filter(catalog.can_collect, spellings(name)), None) for name in FIXED_PRESETS[preset]
-    )
-    return [name for name in available if name]
+        return collectable(wanted_metrics(capability), catalog)
+    if preset == "auto":
+        names = [name for rule in all_rules() for name in rule.triage(cc_of(capability))]
+        if not collectable(limits.DRAM.parts, catalog):  # then the parts cannot stand for the whole
+            names.append(limits.MEMORY)
+        return collectable(names, catalog)
+    return _first_known(map(spellings, FIXED_PRESETS[preset]), catalog)

@@ -10,3 +10,10 @@ class Device:
     compute_capability: tuple[int, int] | None
     multiprocessors: int | None = None
     l2_bytes: int | None = None
+    #: The peak of its DRAM, in bytes per second.
+    memory_bandwidth: float | None = None
+
+
+def peak_bandwidth(clock_khz: float | None, bus_bits: float | None) -> float | None:
+    """From the driver's attributes, whose clock is that of two transfers a cycle."""
+    return 2 * clock_khz * 1e3 * bus_bits / 8 if clock_khz and bus_bits else None

@@ -1,13 +1,16 @@
 """What the rules say."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, overload
+from typing import Literal, get_args
 
-from kernelprof.model.text import printable
+from kernelprof.model.language import Language
 
 Severity = Literal["ok", "optimization", "warning", "error"]
-_URGENCY: dict[Severity, int] = {"ok": 0, "optimization": 1, "warning": 2, "error": 3}
+#: Mildest first.
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+
+SpeedupType = Literal["local", "global"]
+Bound = Literal["compute", "memory", "latency", "launch"]
 
 
 @dataclass(frozen=True)
@@ -15,60 +18,55 @@ class Finding:
     """One verdict of one rule on one launch.
 
     `speedup_percent` is Nsight Compute's estimate: of one unit's time if `speedup_type` is
-    "local", of the kernel's if "global". `expected_gain_percent` is ours, of the kernel's time.
-    `launch` indexes the profile's records.
+    "local", of the kernel's if "global". `expected_gain_percent` is ours, of the kernel's time,
+    and `saving_ns` is what that comes to over all the kernel's launches. `launch` indexes the
+    profile's records. A `minor` finding is ok, a symptom of others, or worth under 2%.
     """
 
-    rule: str
-    title: str
-    severity: Severity
-    message: str
-    speedup_type: Literal["local", "global"] | None = None
+    rule: str = ""
+    title: str = ""
+    severity: Severity = "optimization"
+    message: str = ""
+    speedup_type: SpeedupType | None = None
     speedup_percent: float | None = None
     expected_gain_percent: float | None = None
     focus_metrics: list[str] = field(default_factory=list, hash=False)
     kernel: str | None = None
     launch: int | None = None
+    fix: str | None = None
+    evidence: dict[str, float] = field(default_factory=dict, hash=False)
+    saving_ns: float | None = None
+    minor: bool = False
 
 
 @dataclass(frozen=True)
 class Skipped:
-    """A rule that lacked metrics. If `partial`, it gave its verdict but could not estimate."""
+    """A rule that lacked metrics. If `partial`, it did part of its work without them."""
 
     rule: str
     missing: list[str] = field(hash=False)
     partial: bool = False
 
 
-class Advice(Sequence[Finding]):
-    """Findings, largest gain first. `skipped` lists the rules that lacked metrics."""
+@dataclass(frozen=True)
+class Diagnosis:
+    """What bounds a kernel, how close it runs to that limit, and what to do next.
 
-    def __init__(self, findings: Iterable[Finding] = (), skipped: Iterable[Skipped] = ()) -> None:
-        self._findings = sorted(
-            findings,
-            key=lambda f: (
-                f.expected_gain_percent or 0,
-                _URGENCY[f.severity],
-                f.speedup_percent or 0,
-            ),
-            reverse=True,
-        )
-        self.skipped = list(skipped)
+    It describes `launch`, which is typical of the kernel's time. `limit` names the busiest unit.
+    `rule` and `title` name the finding that the next step comes from, if it comes from one.
+    """
 
-    @overload
-    def __getitem__(self, index: int) -> Finding: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Finding]: ...
-    def __getitem__(self, index: int | slice) -> Finding | list[Finding]:
-        return self._findings[index]
-
-    def __len__(self) -> int:
-        return len(self._findings)
-
-    def __repr__(self) -> str:
-        lines = [
-            f"{f.kernel + ': ' if f.kernel else ''}{f.title} ({f.severity}). {f.message}"
-            for f in self
-        ]
-        lines += [f"{s.rule} lacks {', '.join(s.missing)}" for s in self.skipped]
-        return "\n".join(map(printable, dict.fromkeys(lines))) or "No findings."
+    kernel: str | None
+    headline: str
+    bound: Bound | None
+    limit: str | None
+    limit_percent: float | None
+    next_step: str | None
+    fix: str | None
+    expected_gain_percent: float | None
+    rule: str | None
+    title: str | None
+    language: Language
+    launch: int | None
+    launches: int
+    total_ns: float | None

@@ -6,9 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from kernelprof.model.columns import SHAPE, TEXT, from_list
+from kernelprof.model.counters import CounterTable, join_counters
 from kernelprof.model.device import Device
-
-TEXT = pa.dictionary(pa.int32(), pa.string())
+from kernelprof.model.language import Language
 
 LAUNCHES = pa.schema(
     {
@@ -22,15 +23,14 @@ LAUNCHES = pa.schema(
         "pid": pa.int32(),
         "rank": pa.int32(),
         "region": TEXT,
-        "grid": pa.list_(pa.int32()),
-        "block": pa.list_(pa.int32()),
+        "grid": SHAPE,
+        "block": SHAPE,
         "registers_per_thread": pa.int16(),
         "shared_bytes": pa.int32(),
         "active_blocks_per_sm": pa.int16(),
         "replayed": pa.bool_(),
         "bytes": pa.float64(),
         "flops": pa.float64(),
-        "metrics": pa.map_(pa.string(), pa.float64()),
     }
 )
 
@@ -73,12 +73,22 @@ def make_table(schema: pa.Schema, rows: int, columns: Mapping[str, Any]) -> pa.T
     )
 
 
+def table_from_rows(schema: pa.Schema, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
+    """Raises OverflowError for an integer that its column cannot hold."""
+    arrays = [
+        from_list([row.get(name) for row in rows], kind)
+        for name, kind in zip(schema.names, schema.types, strict=True)
+    ]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
 @dataclass(frozen=True, eq=False)
 class Recording:
     toolkit: str
     launches: pa.Table
-    copies: pa.Table = field(default_factory=COPIES.empty_table)
-    regions: pa.Table = field(default_factory=REGIONS.empty_table)
+    copies: pa.Table = field(default_factory=lambda: make_table(COPIES, 0, {}))
+    regions: pa.Table = field(default_factory=lambda: make_table(REGIONS, 0, {}))
+    counters: CounterTable = field(default_factory=CounterTable)
     devices: tuple[Device, ...] = ()
     warnings: tuple[str, ...] = ()
     dropped_records: int = 0
@@ -86,6 +96,8 @@ class Recording:
     unobtainable_metrics: tuple[str, ...] = ()
     #: File and line of each decorated kernel, by name.
     sources: Mapping[str, tuple[str, int]] = field(default_factory=dict)
+    #: By kernel name, where the source knows more than the symbol tells.
+    languages: Mapping[str, Language] = field(default_factory=dict)
 
 
 def concatenate(parts: Sequence[Recording]) -> Recording:
@@ -102,9 +114,11 @@ def concatenate(parts: Sequence[Recording]) -> Recording:
         launches=joined("launches"),
         copies=joined("copies"),
         regions=joined("regions"),
+        counters=join_counters([p.counters for p in parts], [len(p.launches) for p in parts]),
         devices=distinct("devices"),
         warnings=distinct("warnings"),
         dropped_records=sum(part.dropped_records for part in parts),
         unobtainable_metrics=distinct("unobtainable_metrics"),
         sources={name: place for part in parts for name, place in part.sources.items()},
+        languages={name: which for part in parts for name, which in part.languages.items()},
     )

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, overload
+from typing import overload
 
-import pyarrow as pa
+from kernelprof.model.recording import Recording
+
+_BATCH = 1024
 
 
 @dataclass(frozen=True)
@@ -32,21 +34,21 @@ class Record:
     metrics: dict[str, float]
 
 
-def _record(row: dict[str, Any]) -> Record:
-    row["metrics"] = dict(row["metrics"] or ())
-    for shape in ("grid", "block"):
-        row[shape] = row[shape] and tuple(row[shape])
-    return Record(**row)
-
-
 class Records(Sequence[Record]):
     """The launches of a profile, in the order they were made."""
 
-    def __init__(self, launches: pa.Table) -> None:
-        self._launches = launches
+    def __init__(self, recording: Recording) -> None:
+        self._launches = recording.launches
+        self._counters = recording.counters
 
     def __len__(self) -> int:
         return int(self._launches.num_rows)
+
+    def _read(self, first: int, count: int) -> Iterator[Record]:
+        for index, row in enumerate(self._launches.slice(first, count).to_pylist(), first):
+            for shape in ("grid", "block"):
+                row[shape] = row[shape] and tuple(row[shape])
+            yield Record(**row, metrics=self._counters.of(index) if row["replayed"] else {})
 
     @overload
     def __getitem__(self, index: int) -> Record: ...
@@ -55,12 +57,14 @@ class Records(Sequence[Record]):
     def __getitem__(self, index: int | slice) -> Record | list[Record]:
         rows = range(len(self))[index]
         if isinstance(rows, int):
-            return _record(self._launches.slice(rows, 1).to_pylist()[0])
-        return list(Records(self._launches.take(pa.array(rows, pa.int64()))))
+            return next(self._read(rows, 1))
+        if rows.step == 1:
+            return list(self._read(rows.start, len(rows)))
+        return [self[row] for row in rows]
 
     def __iter__(self) -> Iterator[Record]:
-        for batch in self._launches.to_batches(max_chunksize=1024):
-            yield from map(_record, batch.to_pylist())
+        for first in range(0, len(self), _BATCH):
+            yield from self._read(first, _BATCH)
 
     def __repr__(self) -> str:
         return f"<{len(self)} records>"

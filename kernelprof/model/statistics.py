@@ -1,15 +1,12 @@
 """Statistics per kernel, region and kind of copy."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from kernelprof.model.columns import Array, groups, read, read_texts
 from kernelprof.model.recording import Recording
 
 _TIMERS_BEST_FIRST = ("cupti", "ncu", "event", "host")
@@ -63,79 +60,85 @@ class CopyStatistics(Statistics):
     bytes: int
 
 
-def summarize(durations: Any) -> Statistics:
-    """Statistics of an Arrow column, nulls left out."""
-    values = np.asarray(durations.drop_null())
+def summarize(durations: Array) -> Statistics:
+    """NaN is left out."""
+    values = durations[~np.isnan(durations)].astype(np.int64)
     if not values.size:
         return Statistics()
     return Statistics(
         count=values.size,
         total_ns=int(values.sum()),
         min_ns=int(values.min()),
-        median_ns=float(np.median(values)),
+        median_ns=_median(values),
         mean_ns=float(values.mean()),
         max_ns=int(values.max()),
         std_ns=float(values.std(ddof=1)) if values.size > 1 else 0.0,
     )
 
 
-def groups(table: pa.Table, key: str) -> Iterator[tuple[str, pa.Table]]:
-    """The rows of each non-null value of a text column, in order of first appearance."""
-    rows = pa.table({key: table[key], "row": np.arange(table.num_rows)})
-    grouped = rows.group_by(key, use_threads=False).aggregate([("row", "list")])
-    for name, members in zip(grouped[key].to_pylist(), grouped["row_list"], strict=True):
-        if name is not None:
-            yield name, table.take(members.values)
+def _median(values: Array) -> float | None:
+    # np.median imports numpy.ma, a tenth of the time that analysing a report may take.
+    ordered = np.sort(values[~np.isnan(values)])
+    size = len(ordered)
+    return float(ordered[(size - 1) // 2] + ordered[size // 2]) / 2 if size else None
 
 
-def _comparable(rows: pa.Table, duration: str) -> pa.Table:
-    """The timed rows of the best kind: times from different timers are never mixed."""
-    timed = rows.filter(pc.is_valid(rows[duration]))
-    if not timed.num_rows:
-        return rows
-    timers = timed["timer"].unique().to_pylist()
-    timed = timed.filter(pc.equal(timed["timer"], min(timers, key=_TIMERS_BEST_FIRST.index)))
-    traced = timed.filter(pc.invert(timed["replayed"]))
-    return traced if traced.num_rows else timed
+class Timings:
+    """The columns that statistics need, of launches or of decorated calls."""
 
+    def __init__(self, table: pa.Table, duration: str) -> None:
+        self.durations = read(table[duration])
+        self.bytes, self.flops = read(table["bytes"]), read(table["flops"])
+        self.replayed = read(table["replayed"]) == 1
+        codes, timers = read_texts(table["timer"])
+        #: An index into _TIMERS_BEST_FIRST, or -1.
+        self.timer = np.array([*map(_TIMERS_BEST_FIRST.index, timers), -1])[codes]
+        self.on_host = self.timer == _TIMERS_BEST_FIRST.index("host")
 
-def _median(column: Any) -> float | None:
-    values = np.asarray(column.drop_null())
-    return float(np.median(values)) if values.size else None
+    def comparable(self, rows: Array) -> Array:
+        """The timed rows of the best kind: times from different timers are never mixed."""
+        timed = rows[~np.isnan(self.durations[rows])]
+        if not timed.size:
+            return rows
+        kind = 2 * self.timer[timed] + self.replayed[timed]
+        return np.asarray(timed[kind == kind.min()])
 
-
-def _median_metrics(column: Any) -> dict[str, float]:
-    values = defaultdict(list)
-    for launch in column.drop_null().to_pylist():
-        for name, value in launch:
-            values[name].append(value)
-    return {name: float(np.median(series)) for name, series in values.items()}
-
-
-def _kernel(
-    name: str, rows: pa.Table, duration: str, sources: Mapping[str, tuple[str, int]]
-) -> KernelStatistics:
-    samples = _comparable(rows, duration)
-    are_launches = "symbol" in rows.column_names
-    return KernelStatistics(
-        **asdict(summarize(samples[duration])),
-        name=name,
-        timer=samples["timer"][0].as_py(),
-        launches=rows.num_rows,
-        replayed=samples["replayed"][0].as_py(),
-        metrics=_median_metrics(rows["metrics"]) if are_launches else {},
-        symbols=tuple(rows["symbol"].unique().drop_null().to_pylist()) if are_launches else (),
-        source=sources.get(name),
-        bytes=_median(samples["bytes"]),
-        flops=_median(samples["flops"]),
-    )
+    def kernel(
+        self,
+        name: str,
+        rows: Array,
+        recording: Recording,
+        metrics: dict[str, float],
+        symbols: tuple[str, ...] = (),
+    ) -> KernelStatistics:
+        samples = self.comparable(rows)
+        return KernelStatistics(
+            **vars(summarize(self.durations[samples])),
+            name=name,
+            timer=_TIMERS_BEST_FIRST[self.timer[samples[0]]],
+            launches=len(rows),
+            replayed=bool(self.replayed[samples[0]]),
+            metrics=metrics,
+            symbols=symbols,
+            source=recording.sources.get(name),
+            bytes=_median(self.bytes[samples]),
+            flops=_median(self.flops[samples]),
+        )
 
 
 def kernel_statistics(recording: Recording) -> dict[str, KernelStatistics]:
     """By name: GPU kernels, largest total first, then CPU kernels likewise."""
+    timings = Timings(recording.launches, "duration_ns")
+    codes, symbols = read_texts(recording.launches["symbol"])
     kernels = [
-        _kernel(name, rows, "duration_ns", recording.sources)
-        for name, rows in groups(recording.launches, "name")
+        timings.kernel(
+            name,
+            rows,
+            recording,
+            recording.counters.medians(rows),
+            tuple(symbols[code] for code in dict.fromkeys(codes[rows].tolist()) if code >= 0),
+        )
+        for name, rows in groups(recording.launches["name"]).items()
     ]
     kernels.sort(key=lambda kernel: (kernel.timer == "host", -(kernel.total_ns or 0)))
     return {kernel.name: kernel for kernel in kernels}
@@ -143,31 +146,32 @@ def kernel_statistics(recording: Recording) -> dict[str, KernelStatistics]:
 
 def call_statistics(recording: Recording) -> dict[str, KernelStatistics]:
     """GPU time per call, for the decorated calls that are not one launch."""
-    on_gpu = recording.regions.filter(pc.is_valid(recording.regions["timer"]))
+    timings = Timings(recording.regions, "gpu_ns")
     return {
-        name: _kernel(name, rows, "gpu_ns", recording.sources)
-        for name, rows in groups(on_gpu, "call")
+        name: timings.kernel(name, on_gpu, recording, {})
+        for name, rows in groups(recording.regions["call"]).items()
+        if (on_gpu := rows[timings.timer[rows] >= 0]).size
     }
 
 
 def region_statistics(recording: Recording) -> dict[str, RegionStatistics]:
     """By path, parents before their children."""
+    host_ns, gpu_ns = read(recording.regions["host_ns"]), read(recording.regions["gpu_ns"])
     regions = {}
-    for path, rows in groups(recording.regions, "path"):
-        gpu = summarize(rows["gpu_ns"])
-        regions[path] = RegionStatistics(
-            path, summarize(rows["host_ns"]), gpu if gpu.count else None
-        )
+    for path, rows in groups(recording.regions["path"]).items():
+        gpu = summarize(gpu_ns[rows])
+        regions[path] = RegionStatistics(path, summarize(host_ns[rows]), gpu if gpu.count else None)
     return regions
 
 
 def copy_statistics(recording: Recording) -> dict[str, CopyStatistics]:
     """By kind, largest total first."""
+    durations, sizes = read(recording.copies["duration_ns"]), read(recording.copies["bytes"])
     copies = [
         CopyStatistics(
-            **asdict(summarize(rows["duration_ns"])), kind=kind, bytes=pc.sum(rows["bytes"]).as_py()
+            **vars(summarize(durations[rows])), kind=kind, bytes=int(np.nansum(sizes[rows]))
         )
-        for kind, rows in groups(recording.copies, "kind")
+        for kind, rows in groups(recording.copies["kind"]).items()
     ]
     return {copy.kind: copy for copy in sorted(copies, key=lambda copy: -(copy.total_ns or 0))}
 

@@ -1,42 +1,17 @@
 """Where a profile's time went."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 from rich.console import Console
 
-from kernelprof.model.recording import Recording
 from kernelprof.model.statistics import KernelStatistics, Overview, Statistics
+from kernelprof.model.units import ABSENT, duration, number, rate, share, size
+from kernelprof.report.origin import print_origin, print_warnings
 from kernelprof.report.terminal import print_heading, print_prose, print_table
-from kernelprof.report.units import ABSENT, duration, number, rate, share, size
-
-_SOURCES = {
-    "cupti": "Timed by the cupti toolkit, with the GPU's own timestamps.",
-    "event": "Timed by the event toolkit: on an idle stream, a time includes the launch's latency.",
-    "host": "Timed by the host toolkit, with the CPU's clock: nothing here is a GPU time.",
-    "ncu": "Recorded by Nsight Compute.",
-}
 
 #: Past this many, a kernel's counters are left to queries.
 _MOST_COUNTERS = 24
-
-
-def print_origin(console: Console, recording: Recording) -> None:
-    in_use = {
-        index
-        for table in (recording.launches, recording.copies)
-        for index in table["device"].unique().to_pylist()
-    }
-    names = [f"GPU {d.index}: {d.name}." for d in recording.devices if d.index in in_use]
-    print_prose(console, " ".join([*names, _SOURCES[recording.toolkit]]))
-
-
-def print_warnings(console: Console, warnings: Sequence[str]) -> None:
-    if warnings:
-        print_heading(console, "Warnings")
-    for warning in warnings:
-        print_prose(console, warning, "yellow", indent=2, bullet="- ")
 
 
 def print_summary(console: Console, overview: Overview) -> None:

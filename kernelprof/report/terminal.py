@@ -1,6 +1,5 @@
 """Consoles, prose and tables. Users' text is never read as markup or as escape codes."""
 
-import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
@@ -8,9 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from kernelprof.model.text import printable
+from kernelprof.model.text import PROSE_WIDTH, printable, wrap
 
-_PROSE_WIDTH = 100
 _UNLIMITED = 100_000
 
 
@@ -29,21 +27,13 @@ def _inert(console: Console, text: str) -> str:
 def print_prose(
     console: Console, text: str, style: str = "", indent: int = 0, bullet: str = ""
 ) -> None:
-    """Wrapped only between words, so that names and paths can be copied."""
-    lines = textwrap.wrap(
-        _inert(console, text),
-        min(console.width, _PROSE_WIDTH),
-        initial_indent=" " * indent + bullet,
-        subsequent_indent=" " * (indent + len(bullet)),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    lines = wrap(_inert(console, text), min(console.width, PROSE_WIDTH), " " * indent + bullet)
     console.print(Text("\n".join(lines), style), soft_wrap=True)
 
 
 def print_heading(console: Console, text: str) -> None:
     console.print()
-    print_prose(console, text, "bold")
+    console.print(Text(_inert(console, text), "bold"))
 
 
 def print_table(

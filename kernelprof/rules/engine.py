@@ -1,100 +1,209 @@
-"""Runs every rule over launches."""
+"""Runs every rule over launches, and ranks what they find."""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING
 
-from kernelprof.model.errors import UsageError
-from kernelprof.model.finding import Advice, Finding, Skipped
-from kernelprof.rules import high_pipe_utilization, memory_aperture_usage
+from kernelprof.model.advice import Advice
+from kernelprof.model.errors import UsageError, unknown_name
+from kernelprof.model.finding import Diagnosis, Finding, Skipped
+from kernelprof.model.language import LANGUAGES, Language
+from kernelprof.rules import custom, derived, occupancy
+from kernelprof.rules.builtin import sol_bottleneck
+from kernelprof.rules.diagnosis import Key, Merged, diagnose
+from kernelprof.rules.limits import Limits
+from kernelprof.rules.notes import notes_on
+from kernelprof.rules.rule import Fix, Launch, Verdict
+from kernelprof.rules.sample import Kernel, Sample
 
 if TYPE_CHECKING:
     from kernelprof.model.recording import Recording
 
-RULES = (high_pipe_utilization.RULE, memory_aperture_usage.RULE)
+MINOR_GAIN_PERCENT = 2
 
-# Only decides which names are listed as missing when no device is known.
-_TYPICAL_CAPABILITY = (8, 0)
+# Stands in for an unknown chip, in the rules that do not depend on it.
+_ANY_CHIP = 80
 
 
-def wanted_metrics(compute_capability: tuple[int, int]) -> list[str]:
+def cc_of(capability: tuple[int, int] | None) -> int:
+    return 10 * capability[0] + capability[1] if capability else _ANY_CHIP
+
+
+def wanted_metrics(capability: tuple[int, int] | None) -> list[str]:
     """Every metric that some rule can use on such a device."""
-    return [name for rule in RULES for name in rule.metrics(_cc(compute_capability))]
+    names = (name for rule in custom.all_rules() for name in rule.metrics(cc_of(capability)))
+    return list(dict.fromkeys(names))
 
 
-def evaluate(metrics: Mapping[str, float | None], compute_capability: tuple[int, int]) -> Advice:
+def evaluate(
+    metrics: Mapping[str, float | None],
+    compute_capability: tuple[int, int],
+    *,
+    language: Language = "cuda",
+) -> Advice:
     """Advice for one launch, from metric values in base units (ns, bytes per second).
 
-    A value that is None, NaN or infinite counts as not measured.
+    A value that is None, negative, NaN or infinite counts as not measured.
     """
-    return _advice(_check(metrics, compute_capability))
-
-
-def advise(recording: Recording) -> Advice:
-    """Advice for every launch that has counters."""
-    return _advice(_check_launches(recording), recording.unobtainable_metrics)
-
-
-def _check_launches(recording: Recording) -> Iterator[Finding | Skipped]:
-    capabilities = {device.index: device.compute_capability for device in recording.devices}
-    launches = recording.launches
-    measured = launches["metrics"].is_valid().to_numpy().nonzero()[0]
-    if not measured.size:
-        for capability in list(capabilities.values()) or [None]:
-            yield from _check({}, capability or _TYPICAL_CAPABILITY)
-    for row in measured.tolist():
-        capability = capabilities.get(launches["device"][row].as_py())
-        if capability is None:
-            needed = [f"device__attribute_compute_capability_{part}" for part in ("major", "minor")]
-            yield from (Skipped(rule.name, needed) for rule in RULES)
-            continue
-        for result in _check(dict(launches["metrics"][row].as_py()), capability):
-            if isinstance(result, Finding):
-                result = replace(result, kernel=launches["name"][row].as_py(), launch=row)
-            yield result
-
-
-def _check(
-    metrics: Mapping[str, float | None], compute_capability: tuple[int, int]
-) -> Iterator[Finding | Skipped]:
-    cc = _cc(compute_capability)
-    for rule in RULES:
-        values: dict[str, float] = {}
-        for name in rule.metrics(cc):
-            value = metrics.get(name)
-            if value is not None and not isinstance(value, Real):
-                raise UsageError(f"the value of {name} must be a number, not {value!r}")
-            # No counter is negative: such a value is a failed measurement too.
-            if value is not None and math.isfinite(value) and value >= 0:
-                values[name] = float(value)
-        yield from rule.check(values, cc)
-
-
-def _cc(compute_capability: tuple[int, int]) -> int:
     match compute_capability:
         case (int(major), int(minor)):
-            return 10 * major + minor
-    raise UsageError(
-        f"compute_capability must be (major, minor), such as (9, 0), not {compute_capability!r}"
-    )
+            capability = major, minor
+        case _:
+            raise UsageError(
+                "compute_capability must be (major, minor), such as (9, 0), "
+                f"not {compute_capability!r}"
+            )
+    _check_language(language)
+    values: dict[str, float] = {}
+    wanted = [*wanted_metrics(capability), *derived.INPUTS]
+    for name, spelling in derived.find(wanted, metrics).items():
+        value = metrics[spelling]
+        if value is not None and not isinstance(value, Real):
+            raise UsageError(f"the value of {spelling} must be a number, not {value!r}")
+        if value is not None and 0 <= value < math.inf:
+            values[name] = float(value)
+    occupancy.add_warp_capacity(values, capability)
+    derived.complete(values)
+    run = _Run()
+    run.check(Kernel(None, language, 1, None, [Sample(values, capability)], [1.0], 0))
+    return run.advice(custom.load_installed())
 
 
-def _advice(results: Iterable[Finding | Skipped], unobtainable: tuple[str, ...] = ()) -> Advice:
-    findings = []
-    missing: defaultdict[tuple[str, bool], dict[str, None]] = defaultdict(dict)
-    for result in results:
-        if isinstance(result, Finding):
-            findings.append(result)
-            continue
-        for name in result.missing:
-            if not name.startswith(unobtainable):
-                missing[result.rule, result.partial][name] = None
-    return Advice(
-        findings,
-        [Skipped(rule, list(names), partial) for (rule, partial), names in missing.items()],
-    )
+def advise(
+    recording: Recording,
+    kernels: Sequence[str] = (),
+    rules: Sequence[str] = (),
+    language: Language | None = None,
+) -> Advice:
+    """Advice for the launches that have counters, and for one launch of each other kernel."""
+    from kernelprof.rules.subjects import Subjects
+
+    _check_language(language or "cuda")
+    run = _Run(rules, recording.unobtainable_metrics)
+    capabilities = {device.compute_capability for device in recording.devices} or {None}
+    wanted = {name: None for chip in capabilities for name in wanted_metrics(chip)}
+    subjects = Subjects(recording, [*wanted, *derived.INPUTS])
+    for kernel in subjects.kernels(kernels, language):
+        run.check(kernel)
+    if not run.diagnoses:
+        run.list_needs(next(iter(capabilities)))
+    notes = notes_on(recording, subjects.gaps, len(run.diagnoses))
+    return run.advice([*notes, *custom.load_installed()])
+
+
+def _check_language(language: str) -> None:
+    if language not in LANGUAGES:
+        raise UsageError(f"language must be one of {', '.join(LANGUAGES)}, not {language!r}")
+
+
+def _percent(value: float | None) -> float | None:
+    """Absurd counters can make any figure."""
+    return None if value is None or value != value else min(100.0, max(0.0, value))
+
+
+class _Run:
+    """Every rule runs, so that headlines do not depend on which are `shown`."""
+
+    def __init__(self, shown: Sequence[str] = (), unobtainable: tuple[str, ...] = ()) -> None:
+        self._rules = custom.all_rules()
+        names = {rule.name.lower(): rule.name for rule in self._rules}
+        for name in shown:
+            if name.lower() not in names:
+                raise unknown_name("rule", name, names.values())
+        self._shown = {names[name.lower()] for name in shown or names}
+        self._unobtainable = unobtainable
+        self._findings: list[Finding] = []
+        self._checked: set[str] = set()
+        self.diagnoses: list[Diagnosis] = []
+        self._missing: dict[tuple[str, bool], dict[str, None]] = {}
+
+    def _verdicts(self, sample: Sample) -> Iterator[tuple[str, Verdict]]:
+        launch = Launch(sample.metrics, cc_of(sample.capability), Limits(sample.metrics))
+        for rule in self._rules:
+            ran = True
+            if rule.by_chip and sample.capability is None:
+                self._skip(Skipped(rule.name, list(occupancy.CAPABILITY)))
+                continue
+            for result in rule.check(launch):
+                if isinstance(result, Verdict):
+                    yield rule.name, result
+                else:
+                    ran = result.partial
+                    self._skip(result)
+            if ran:
+                self._checked.add(rule.name)
+
+    def _skip(self, skipped: Skipped) -> None:
+        if skipped.rule in self._shown:
+            key = skipped.rule, skipped.partial
+            self._missing.setdefault(key, {}).update(dict.fromkeys(skipped.missing))
+
+    def list_needs(self, capability: tuple[int, int] | None) -> None:
+        """For a profile with no GPU kernel."""
+        list(self._verdicts(Sample({}, capability or divmod(_ANY_CHIP, 10))))
+        self._checked.clear()
+
+    def check(self, kernel: Kernel) -> None:
+        found: list[tuple[Key, Verdict, Sample]] = []
+        firsts: dict[Key, Verdict] = {}
+        gains: dict[Key, float] = {}
+        bottleneck = None
+        for index, (sample, weight) in enumerate(zip(kernel.samples, kernel.weights, strict=True)):
+            for rule, verdict in self._verdicts(sample):
+                key = rule, verdict.title
+                found.append((key, verdict, sample))
+                firsts.setdefault(key, verdict)
+                verdict.gain = _percent(verdict.gain)
+                if verdict.gain is not None:
+                    gains[key] = gains.get(key, 0) + weight * verdict.gain
+                if index == kernel.typical and rule == sol_bottleneck.NAME:
+                    bottleneck, firsts[key] = key, verdict
+        merged = {key: Merged(verdict, gains.get(key)) for key, verdict in firsts.items()}
+        self.diagnoses.append(diagnose(kernel, merged, bottleneck))
+        self._findings += _findings(kernel, (f for f in found if f[0][0] in self._shown), gains)
+
+    def advice(self, notes: Iterable[str]) -> Advice:
+        skipped = [
+            Skipped(rule, obtainable, partial)
+            for (rule, partial), names in self._missing.items()
+            if (obtainable := [name for name in names if not name.startswith(self._unobtainable)])
+        ]
+        diagnoses = sorted(
+            self.diagnoses,
+            key=lambda d: (-(d.total_ns or 0) * (d.expected_gain_percent or 0), -(d.total_ns or 0)),
+        )
+        checked = [rule.name for rule in self._rules if rule.name in self._checked & self._shown]
+        return Advice(self._findings, skipped, diagnoses, notes, checked)
+
+
+def _findings(
+    kernel: Kernel, found: Iterable[tuple[Key, Verdict, Sample]], gains: Mapping[Key, float]
+) -> Iterator[Finding]:
+    fixes: dict[Fix | None, str | None] = {None: None}
+    for key, verdict, sample in found:
+        fix, gain, metrics = verdict.fix, verdict.gain, sample.metrics
+        if fix and fix not in fixes:
+            fixes[fix] = fix.text(kernel.language)
+        kind, speedup = (
+            verdict.speedup if verdict.speedup and verdict.speedup[1] > 0 else (None, None)
+        )
+        small = gain is not None and gain < MINOR_GAIN_PERCENT
+        yield Finding(
+            *key,
+            verdict.severity,
+            verdict.message,
+            kind,
+            _percent(speedup),
+            gain,
+            list(verdict.focus),
+            kernel.name,
+            sample.row,
+            fixes[fix],
+            {name: metrics[name] for name in verdict.evidence or verdict.focus if name in metrics},
+            gains[key] / 100 * kernel.total_ns if key in gains and kernel.total_ns else None,
+            verdict.severity == "ok"
+            or (verdict.severity == "optimization" and (verdict.symptom or small)),
+        )

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kernelprof.model.columns import groups, read
 from kernelprof.model.errors import UsageError, unknown_name
 from kernelprof.model.recording import Recording
-from kernelprof.model.statistics import groups
 
 # Taichi compiles a kernel into tasks, with symbols such as fill_c76_0_kernel_1_range_for.
 _GENERATED = re.compile(r"(?P<kernel>.+)_c(?P<instance>\d+_\d+)_kernel_(?P<task>\d+)_\w+")
@@ -44,7 +44,8 @@ def of_one_timer(launches: pa.Table) -> pa.Table:
 
 def results_by_name(launches: pa.Table) -> dict[str, QueryResult]:
     """Largest total first."""
-    results = ((name, _result(rows["duration_ns"])) for name, rows in groups(launches, "name"))
+    durations = read(launches["duration_ns"])
+    results = ((name, _result(durations[rows])) for name, rows in groups(launches["name"]).items())
     return dict(sorted(((name, r) for name, r in results if r), key=lambda item: -item[1].total))
 
 

@@ -9,9 +9,9 @@ from rich.console import Console
 from kernelprof.metrics.presets import spellings
 from kernelprof.model.recording import Recording
 from kernelprof.model.records import Record, Records
-from kernelprof.report.summary import print_warnings
+from kernelprof.model.units import ABSENT, share
+from kernelprof.report.origin import print_warnings
 from kernelprof.report.terminal import console_for, print_heading, print_prose, print_table
-from kernelprof.report.units import ABSENT, share
 from kernelprof.taichi.cupti_metric import CuptiMetric
 from kernelprof.taichi.queries import results_by_name
 
@@ -51,7 +51,7 @@ def _print_counts(console: Console, recording: Recording) -> None:
 
 
 def _print_trace(console: Console, recording: Recording, metrics: list[CuptiMetric]) -> None:
-    records = Records(recording.launches)
+    records = Records(recording)
     base_ns = pc.min(recording.launches["start_ns"]).as_py()
 
     def cell(value: float | None, template: str = "{}", scale: float = 1) -> str:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from kernelprof._core import ScopeKind
 from kernelprof.capture.events import EventTimer
 from kernelprof.capture.hooks import Function
+from kernelprof.model.language import Language
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -23,6 +24,7 @@ def is_instance(obj: object, target: str) -> bool:
 class Adapter:
     #: The classes that it adapts, as "module:Class".
     classes: ClassVar[tuple[str, ...]] = ()
+    language: ClassVar[Language | None] = None
     #: None if it depends on the arguments; see `kind_of_call`.
     kind: ClassVar[ScopeKind | None] = ScopeKind.FUNCTION
     #: Whether a call may launch work that the event toolkit does not see.

@@ -26,6 +26,7 @@ def _stream_handle(stream: Any) -> int:
 
 
 class _CupyKernel(Adapter):
+    language = "cupy"
     kind: ClassVar[ScopeKind | None] = ScopeKind.KERNEL
     compilers = ("cupy.cuda.compiler:_compile_module_with_cache", "cupyx.jit._compile:transpile")
 

@@ -40,6 +40,7 @@ class NumbaCuda(Adapter):
         "numba.cuda.dispatcher:ForAll",
         "numba.cuda.dispatcher:_LaunchConfiguration",
     )
+    language = "numba"
     kind = ScopeKind.KERNEL
     launcher_methods = ("configure", "forall", "specialize")
     compilers = (

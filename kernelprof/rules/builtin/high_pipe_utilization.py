@@ -1,19 +1,34 @@
-"""HighPipeUtilization: how busy the busiest arithmetic pipe of the multiprocessors is.
+"""How busy the busiest arithmetic pipe of the multiprocessors is.
 
-Under 20% the kernel is waiting for something other than arithmetic. From 60% that pipe is what
-limits it, and the message says whether through many cheap instructions or few costly ones.
+| title | that pipe's load |
+|---|---|
+| Low Utilization | under 20%: the kernel waits for something else, so this is only a symptom |
+| Balanced | under 60% |
+| High Utilization | under 80% |
+| Very High Utilization | 80% or more |
+
+From 60%, the message says whether the load is of many cheap instructions or few costly ones.
+Compute capability 10.3 and 11.0 count as having the tensor-memory pipes of 10.0.
 """
 
+import functools
 from collections.abc import Iterator
 
-from kernelprof.model.finding import Finding, Skipped
-from kernelprof.rules.rule import OF_ACTIVE, Metrics, Rule, absent
+from kernelprof.model.finding import Skipped
+from kernelprof.rules.builtin.cpi_stall import HEALTHY_ISSUE_RATE
+from kernelprof.rules.builtin.issue_slot_utilization import ISSUE_RATE
+from kernelprof.rules.builtin.sol_bottleneck import (
+    FEWER_INSTRUCTIONS,
+    NARROWER_MATRICES,
+    REUSE_ON_CHIP,
+    USE_FLOAT32,
+    USE_TENSOR_CORES,
+)
+from kernelprof.rules.rule import OF_ACTIVE, Launch, Metrics, Results, Rule, Verdict, absent
 
 NAME = "HighPipeUtilization"
 
 LOW, HIGH, VERY_HIGH = 20, 60, 80
-ISSUE_RATE = "smsp__issue_active.avg.per_cycle_active"
-HEALTHY_ISSUE_RATE = 0.8
 FEW_SLOW_INSTRUCTIONS, MANY_FAST_INSTRUCTIONS = 0.3, 0.7
 
 # Data-centre Blackwell. 11.0 is what CUDA 13 calls 10.1.
@@ -29,17 +44,12 @@ WORK = {
     "TMEM": "tensor memory accesses",
 }
 
-REMEDY = {
-    "ALU": "Hoist index arithmetic out of loops, use 32-bit indices, avoid division and modulo.",
-    "FMA": "Do fewer operations per element, or move matrix products to the tensor cores.",
-    "FP64": (
-        "If float32 is enough, check for accidental float64: Python floats and NumPy's default "
-        "arrays are 64-bit, and so is any expression that they enter."
-    ),
-    "Tensor": "Only less matrix work, or a narrower number format, will make it faster.",
-    "TMA": "Copy fewer, larger tiles, and reuse them.",
+REMEDIES = {
+    "ALU": FEWER_INSTRUCTIONS,
+    "FMA": USE_TENSOR_CORES,
+    "FP64": USE_FLOAT32,
+    "TMA": REUSE_ON_CHIP,
 }
-GENERAL_REMEDY = "Give that pipe less to do, or move some of its work to an idle one."
 
 
 def _cycles(pipe: str, version: str = "") -> str:
@@ -53,6 +63,7 @@ def _version(cc: int) -> str:
     return "_v2" if cc == 89 else ""
 
 
+@functools.cache
 def _pipes(cc: int) -> dict[str, str]:
     """Metric name to pipe name."""
     pipes = {
@@ -70,6 +81,7 @@ def _pipes(cc: int) -> dict[str, str]:
     return pipes
 
 
+@functools.cache
 def _tensor_subpipes(cc: int) -> dict[str, str]:
     stem = "tensor_subpipe" if cc >= 100 else "tensor_op"
     subpipes = {_cycles(f"{stem}_hmma", _version(cc)): "floating-point tensor"}
@@ -80,6 +92,7 @@ def _tensor_subpipes(cc: int) -> dict[str, str]:
     return subpipes
 
 
+@functools.cache
 def _instruction_pipes(cc: int) -> dict[str, str]:
     exists = {
         **dict.fromkeys(("adu", "alu", "cbu", "fma", "fp64", "lsu", "tex", "tmem", "xu"), True),
@@ -127,63 +140,56 @@ def _instruction_mix(use: float, metrics: Metrics, cc: int) -> Iterator[str]:
             yield "So the load comes from many quick instructions."
     if metrics.get(ISSUE_RATE, HEALTHY_ISSUE_RATE) < HEALTHY_ISSUE_RATE:
         yield (
-            f"Schedulers issue on only {100 * metrics[ISSUE_RATE]:.0f}% of cycles; the stall "
-            "reasons (smsp__average_warps_issue_stalled_*) say what warps wait for."
+            f"Schedulers issue on only {metrics[ISSUE_RATE]:.0%} of cycles; CPIStall says what "
+            "warps wait for."
         )
 
 
-def _explain(pipe: str, use: float, metrics: Metrics, cc: int) -> Iterator[str]:
-    work = _shared_work(cc) if pipe == "Shared" else WORK[pipe]
-    yield f"The busiest pipe is {pipe} ({work}), in use on {use:.1f}% of active cycles."
-    if use < LOW:
-        yield (
-            "Arithmetic is not the limit: the kernel waits for memory, or has too few warps to "
-            "keep the pipes fed. Look at its memory traffic and its launch shape first."
-        )
-        return
-    culprit = pipe
-    if pipe in ("Tensor", "Shared"):
-        subpipes = _tensor_subpipes(cc) | ({FP64: "FP64"} if pipe == "Shared" else {})
-        if busiest := _busiest(subpipes, metrics):
-            yield f"Within it, the {subpipes[busiest]} sub-pipe leads ({metrics[busiest]:.1f}%)."
-            culprit = "FP64" if busiest == FP64 else "Tensor"
-    if use < HIGH:
-        yield "No pipe holds the kernel back."
-        return
-    yield "It limits the kernel." if use >= VERY_HIGH else "It is close to limiting the kernel."
-    yield from _instruction_mix(use, metrics, cc)
-    yield REMEDY.get(culprit, GENERAL_REMEDY)
+def pipe_load(launch: Launch, pipe: str) -> float | None:
+    """What this rule hands down for FMA or FP64, which it does only if it has both."""
+    return launch.metrics[pipe] if FMA in launch.metrics and FP64 in launch.metrics else None
 
 
-def _check(metrics: Metrics, cc: int) -> Iterator[Finding | Skipped]:
+def _check(launch: Launch) -> Results:
+    metrics, cc = launch.metrics, launch.cc
     if missing := absent([FMA, FP64], metrics):
         yield Skipped(NAME, missing)
         return
-    pipes = _pipes(cc)
-    winner = _busiest(pipes, metrics)
+    winner = _busiest(_pipes(cc), metrics)
     if winner is None:
         return
-    use = metrics[winner]
-    message = " ".join(_explain(pipes[winner], use, metrics, cc))
+    pipe, use = _pipes(cc)[winner], metrics[winner]
+    work = _shared_work(cc) if pipe == "Shared" else WORK[pipe]
+    message = f"The busiest pipe is {pipe} ({work}), in use on {use:.1f}% of active cycles."
     if use < LOW:
-        yield Finding(
-            NAME,
-            "Low Utilization",
-            "optimization",
-            message,
-            speedup_type="local",
-            speedup_percent=100 - use,
-            focus_metrics=[winner],
+        message += (
+            " Arithmetic is not the limit: the kernel waits for memory, or has too few warps."
         )
-    elif use < HIGH:
-        yield Finding(NAME, "Balanced", "ok", message)
-    else:
-        title = "High Utilization" if use < VERY_HIGH else "Very High Utilization"
-        yield Finding(NAME, title, "optimization", message, focus_metrics=[winner])
+        yield Verdict(
+            "Low Utilization", message, speedup=("local", 100 - use), focus=[winner], symptom=True
+        )
+        return
+    if pipe in ("Tensor", "Shared"):
+        subpipes = _tensor_subpipes(cc) | ({FP64: "FP64"} if pipe == "Shared" else {})
+        if busiest := _busiest(subpipes, metrics):
+            message += (
+                f" Within it, the {subpipes[busiest]} sub-pipe leads ({metrics[busiest]:.1f}%)."
+            )
+            pipe = "FP64" if busiest == FP64 else pipe
+    if use < HIGH:
+        message += " No pipe holds the kernel back."
+        yield Verdict("Balanced", message, severity="ok", evidence=[winner])
+        return
+    yield Verdict(
+        "High Utilization" if use < VERY_HIGH else "Very High Utilization",
+        " ".join([message, *_instruction_mix(use, metrics, cc)]),
+        REMEDIES.get(pipe, NARROWER_MATRICES),
+        focus=[winner],
+    )
 
 
 def _metrics(cc: int) -> list[str]:
     return [*_pipes(cc), *_tensor_subpipes(cc), *_instruction_pipes(cc), ISSUE_RATE]
 
 
-RULE = Rule(NAME, _metrics, _check)
+RULE = Rule(NAME, _metrics, _check, triage=lambda cc: list(_pipes(cc)), by_chip=True)

@@ -1,13 +1,23 @@
-"""MemoryApertureUsage: a busy L2 cache whose misses go to another GPU or to host memory.
+"""An L2 cache over 50% busy, with over 40% of its misses going to another GPU or to host memory.
 
-Those are reached over PCIe or NVLink, many times slower than the device's own memory.
+Those are reached over PCIe or NVLink, many times slower than the device's own memory. It is silent
+on integrated GPUs, among which we count compute capability 11.0 and 12.1. A live finding has no
+speedup, as CUPTI cannot add the link rates to a kernel's counters.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from kernelprof.model.finding import Finding, Skipped
-from kernelprof.rules.rule import OF_ELAPSED, Metrics, Rule, absent
+from kernelprof.model.finding import Skipped
+from kernelprof.rules.rule import (
+    OF_ELAPSED,
+    Fix,
+    Launch,
+    Metrics,
+    Results,
+    Rule,
+    Verdict,
+    absent,
+)
 
 NAME = "MemoryApertureUsage"
 
@@ -24,13 +34,30 @@ PCIE = ["pcie__read_bytes.sum.per_second", "pcie__write_bytes.sum.per_second"]
 NVLINK = ["nvlrx__bytes.sum.per_second", "nvltx__bytes.sum.per_second"]
 
 
-@dataclass(frozen=True)
-class Aperture:
+USE_THE_LOCAL_GPU = Fix(
+    "copy the data to the GPU that uses it",
+    "Copy the data to the GPU that runs the kernel, or run the kernel where the data is.",
+    numba="allocate and launch inside the same `with cuda.gpus[i]:`.",
+    cupy="`with cupy.cuda.Device(i): x = x.copy()`, before the launch.",
+    triton="x = x.to(device), before the launch.",
+    cuda="cudaMemcpyPeerAsync, before the launch.",
+)
+USE_DEVICE_MEMORY = Fix(
+    "move the data to device memory",
+    "Give the kernel device arrays instead of mapped or managed ones.",
+    numba="cuda.to_device(x) instead of cuda.mapped_array or cuda.managed_array.",
+    cupy="cupy.asarray(x), with the default allocator instead of malloc_managed.",
+    triton="x.cuda() instead of x.pin_memory().",
+    cuda="cudaMalloc instead of cudaHostAlloc, or cudaMemPrefetchAsync for managed memory.",
+)
+
+
+class Aperture(NamedTuple):
     key: str
     title: str
     place: str
     links: tuple[list[str], ...]
-    remedy: str
+    fix: Fix
 
     def misses(self, cc: int) -> str:
         unit = "syslts" if cc >= 100 else "lts"
@@ -43,15 +70,14 @@ APERTURES = (
         "Peer Memory Usage",
         "another GPU's memory",
         (PCIE, NVLINK),
-        "Copy the data to the GPU that runs the kernel, or run the kernel where the data is.",
+        USE_THE_LOCAL_GPU,
     ),
     Aperture(
         "sysmem",
         "System Memory Usage",
         "host memory",
         (PCIE,),
-        "Give the kernel device arrays (cuda.to_device, cupy.asarray) instead of mapped or "
-        "managed ones.",
+        USE_DEVICE_MEMORY,
     ),
 )
 
@@ -70,30 +96,30 @@ def _speedup(aperture: Aperture, share: float, metrics: Metrics) -> float | None
     return min(share, 100) * (1 - link / dram) if 0 < link < dram else None
 
 
-def _finding(aperture: Aperture, share: float, metrics: Metrics, cc: int) -> Finding:
+def _verdict(aperture: Aperture, share: float, launch: Launch) -> Verdict:
+    metrics, cc = launch.metrics, launch.cc
     message = (
         f"The L2 cache runs at {metrics[L2_LOAD]:.1f}% of its peak, and {min(share, 100):.1f}% of "
-        f"its misses go to {aperture.place}, which is far slower than the device's own. "
-        f"{aperture.remedy}"
+        f"its misses go to {aperture.place}, which is far slower than the device's own."
     )
     if cc >= 80:
         message += (
             " If it must stay there, a persisting L2 access policy can keep the hot part near."
         )
     speedup = _speedup(aperture, share, metrics)
-    return Finding(
-        NAME,
+    return Verdict(
         aperture.title,
-        "optimization",
         message,
-        speedup_type=None if speedup is None else "global",
-        speedup_percent=speedup,
-        expected_gain_percent=speedup,
-        focus_metrics=[aperture.misses(cc)],
+        aperture.fix,
+        launch.limits.less_waiting(min(share, 100) / 100) if speedup is None else speedup,
+        None if speedup is None else ("global", speedup),
+        [aperture.misses(cc)],
+        [aperture.misses(cc), MISSES, L2_LOAD],
     )
 
 
-def _check(metrics: Metrics, cc: int) -> Iterator[Finding | Skipped]:
+def _check(launch: Launch) -> Results:
+    metrics, cc = launch.metrics, launch.cc
     if cc in INTEGRATED_CHIPS:
         return
     measured = [aperture for aperture in APERTURES if aperture.misses(cc) in metrics]
@@ -108,7 +134,7 @@ def _check(metrics: Metrics, cc: int) -> Iterator[Finding | Skipped]:
     for aperture in measured:
         share = 100 * metrics[aperture.misses(cc)] / metrics[MISSES]
         if share > REMOTE_SHARE_PERCENT:
-            yield _finding(aperture, share, metrics, cc)
+            yield _verdict(aperture, share, launch)
 
 
 def _metrics(cc: int) -> list[str]:
@@ -117,4 +143,4 @@ def _metrics(cc: int) -> list[str]:
     return [L2_LOAD, MISSES, *(aperture.misses(cc) for aperture in APERTURES), DRAM, *PCIE, *NVLINK]
 
 
-RULE = Rule(NAME, _metrics, _check)
+RULE = Rule(NAME, _metrics, _check, triage=_metrics, by_chip=True)

@@ -1,0 +1,53 @@
+"""One call in, advice out."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from kernelprof.api.profile import profile
+from kernelprof.capture.decorated import Decorated
+from kernelprof.capture.kernel import kernel
+from kernelprof.model.errors import UsageError
+from kernelprof.model.text import printable
+
+if TYPE_CHECKING:
+    from kernelprof.model.advice import Advice
+
+
+def explain(
+    fn: Callable[..., Any],
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    once: bool = False,
+) -> Advice:
+    """Call `fn(*args, **kwargs)`, and say what bounds the kernels that it launches.
+
+    For a Numba kernel, `fn` is `kernel[grid, block]`. If the first counters call for more, `fn` is
+    called a second time, with its side effects; a line on standard error says so beforehand. With
+    `once`, it is called exactly once, and every counter is read, which takes more replay passes.
+    """
+    if not isinstance(args, tuple | list):
+        raise UsageError(
+            f"args must be a tuple of arguments, not a {type(args).__name__}; write (x,)"
+        )
+    call: Any = fn if type(fn) is Decorated else kernel(fn)
+    name = call._kp_decoration.label.name
+    # The follow-up must not be crowded out by the first call's repeats of a kernel.
+    options: dict[str, Any] = {"metric_limit": 1} if once else {"metric_limit": None}
+    with profile(metrics="advice" if once else "auto", **options) as p:
+        if p.reads_counters and not once:
+            print(
+                f"kernelprof: {printable(name)} will be called twice if its first counters call "
+                "for more. Pass once=True if it must not be.",
+                file=sys.stderr,
+            )
+        call(*args, **(kwargs or {}))
+        if again := p.wants_another_launch():
+            call(*args, **(kwargs or {}))
+    advice = p.advice()
+    if again:
+        advice.notes.append(f"{name} was called twice.")
+    return advice

@@ -1,0 +1,191 @@
+"""Reads Nsight Compute's CSV exports, as written or as a spreadsheet saved them again."""
+
+import csv
+import functools
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from kernelprof.formats import csv_numbers, ncu_launches, ncu_units
+from kernelprof.formats.csv_numbers import BadNumberError, Convention
+from kernelprof.formats.ncu_csv_layouts import LayoutError, Series, Sheet, read_sheet
+from kernelprof.model.columns import Array
+from kernelprof.model.counters import CounterTable
+from kernelprof.model.errors import FormatError
+from kernelprof.model.recording import Recording
+
+#: The header must start within this many bytes, so that a large foreign file is refused quickly.
+MOST_PREAMBLE_BYTES = 64 << 20
+
+_NAME_COLUMN = re.compile(r"(?:kernel|function|demangled) name", re.IGNORECASE)
+_ID_COLUMN = re.compile(r'(?:^|[,;\t|]) *"? *id *"? *(?:[,;\t|]|$)', re.IGNORECASE)
+_NEXT_DELIMITER = re.compile(r' *"? *([,;\t|])')
+# A spreadsheet may make 8.6 into 8,6, and 9.0 into 9.
+_CAPABILITY = re.compile(r"(\d{1,2})(?:[.,](\d)0*)?")
+
+
+def read(path: Path, start: bytes, stream: BinaryIO) -> Recording:
+    """`start` has been read from `stream` already."""
+    data = start + stream.read(MOST_PREAMBLE_BYTES)
+    encoding = json.detect_encoding(data)
+    text = data.decode(encoding, "replace")
+    found = _find_header(text)
+    if found is None:
+        raise FormatError(
+            f"{path} is not an Nsight Compute report (.ncu-rep) or a CSV export of one, with the "
+            "columns ID and Kernel Name. To export, use `ncu --csv --page raw`"
+        )
+    if rest := stream.read():
+        text = (data + rest).decode(encoding, "replace")
+    del data, rest
+    position, delimiter = found
+    text = text[position:]
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        return _recording(text, delimiter)
+    except LayoutError as error:
+        raise FormatError(f"{path} {error}.") from None
+    except BadNumberError as error:
+        raise FormatError(f"{path}: {error}.") from None
+    except (csv.Error, pa.ArrowInvalid, OverflowError) as error:
+        raise FormatError(f"{path} is cut off or damaged ({error}). Export it again.") from None
+
+
+def _find_header(text: str) -> tuple[int, str] | None:
+    """Where it starts, and its delimiter."""
+    position = 0
+    while name := _NAME_COLUMN.search(text, position):
+        start = max(text.rfind(end, position, name.start()) for end in "\r\n") + 1
+        position = next(re.compile(r"[\r\n]|\Z").finditer(text, name.end())).start()
+        line = text[start:position]
+        delimiter = _NEXT_DELIMITER.match(text, name.end())
+        if delimiter and _ID_COLUMN.search(line):
+            return start, delimiter[1]
+        # The program's last output may lack a line end.
+        if delimiter and '"ID",' in line:
+            return start + line.index('"ID",'), delimiter[1]
+    return None
+
+
+def _recording(text: str, delimiter: str) -> Recording:
+    as_written = text.startswith('"ID","')
+    last_line = text[text.rfind("\n") + 1 :]
+    if (last_line.count('"') % 2 and last_line.lstrip('"')[:1].isdecimal()) or last_line == '"':
+        raise LayoutError("is cut off: it ends inside a cell. Copy it again, or export it anew")
+    sheet = read_sheet(text, delimiter)
+    if not sheet.facts:
+        raise LayoutError("holds no launches: it is cut off, or no kernel was profiled")
+    counters, rounded_away = _counters(sheet, as_written)
+    warnings = list(sheet.warnings)
+    if rounded_away:
+        warnings.append(
+            f"{rounded_away:,} values were rounded to 0 in scaled units and count as not measured. "
+            "Export with `--print-units base` to keep them."
+        )
+    return ncu_launches.recording([_launch(facts) for facts in sheet.facts], counters, warnings)
+
+
+def _cells(sheet: Sheet) -> Iterator[str]:
+    for series in sheet.series:
+        if series.unit:
+            yield from map(str.strip, series.cells.unique().drop_null().to_pylist())
+    # A cell with no unit may be text, such as a version.
+    for series in sheet.series:
+        if not series.unit:
+            yield from map(str.strip, series.cells.unique().drop_null().to_pylist())
+
+
+def _counters(sheet: Sheet, as_written: bool) -> tuple[CounterTable, int]:
+    convention = csv_numbers.convention_of(_cells(sheet), as_written)
+    column_of = {name: i for i, name in enumerate(dict.fromkeys(s.name for s in sheet.series))}
+    values = np.full((len(column_of), len(sheet.facts)), np.nan)
+    rounded_away = 0
+    for series in sheet.series:
+        numbers = _numbers(series, convention)
+        lost = _rounded_away(series, numbers)
+        rounded_away += len(lost)
+        numbers[lost] = np.nan
+        known = np.isfinite(numbers)
+        values[column_of[series.name], series.launches[known]] = numbers[known]
+    measured = ~np.isnan(values).all(axis=1)
+    names = tuple(name for name, column in column_of.items() if measured[column])
+    values = values if measured.all() else values[measured]
+    return CounterTable(names, np.arange(len(sheet.facts)), values.T), rounded_away
+
+
+def _numbers(series: Series, convention: Convention) -> Array:
+    try:
+        numbers = csv_numbers.parse(series.cells, convention)
+    except BadNumberError as error:
+        if series.name.startswith(("device__attribute_", "numa__", "nvlink__")) and not series.unit:
+            return np.full(len(series.cells), np.nan)  # a list or a version
+        raise BadNumberError(f"in {series.name}, {error}") from None
+    if series.name == ncu_units.DURATION and not ncu_units.is_time(series.unit):
+        raise LayoutError(
+            f"gives its durations in {series.unit!r}, which is no unit of time. "
+            "Keep the units when editing it, and save it as UTF-8"
+        )
+    return numbers * ncu_units.scale(series.unit)
+
+
+def _rounded_away(series: Series, numbers: Array) -> list[int]:
+    """A true zero is written as 0, and a small value in a large unit as 0.00."""
+    scale = ncu_units.scale(series.unit)
+    zeros = np.flatnonzero(numbers == 0).tolist() if scale > 1 else []
+    if not zeros or series.name == ncu_units.DURATION:
+        return zeros
+    coarse = {
+        cell
+        for cell in series.cells.unique().drop_null().to_pylist()
+        if re.fullmatch("0[.,]0+", cell) and scale > 10 ** (len(cell) - 2)
+    }
+    cells = series.cells.to_pylist() if coarse else []
+    return [row for row in zeros if coarse and cells[row] in coarse]
+
+
+def _launch(facts: dict[str, str]) -> dict[str, Any]:
+    def whole(key: str) -> int | None:
+        digits = re.sub(r"[^\w]", "", facts.get(key, ""))
+        return int(digits) if digits.isdecimal() and len(digits) < 19 else None
+
+    full = facts.get("kernel name") or facts.get("demangled name") or facts.get("function name")
+    if not full:
+        raise LayoutError(f"has no kernel name for launch {facts['id']}")
+    capability = _CAPABILITY.fullmatch(facts.get("cc", ""))
+    device_name = facts.get("device__attribute_display_name") or facts.get("device name")
+    return {
+        "name": facts.get("function name") or _function_name(full),
+        "symbol": facts.get("mangled name") or full,
+        "pid": whole("process id"),
+        "stream": whole("stream"),
+        "device": whole("device"),
+        "device_name": device_name,
+        "capability": (int(capability[1]), int(capability[2] or 0)) if capability else None,
+        "grid": _shape(facts.get("grid size", "")),
+        "block": _shape(facts.get("block size", "")),
+    }
+
+
+@functools.lru_cache(maxsize=4096)
+def _shape(cell: str) -> tuple[int, ...] | None:
+    sizes = tuple(map(int, re.findall(r"\d{1,18}", cell)))
+    return sizes if len(sizes) == 3 else None
+
+
+@functools.lru_cache(maxsize=4096)
+def _function_name(signature: str) -> str:
+    """Without return type, namespaces, template arguments and parameters, as in a report."""
+    depth, outside = 0, []
+    for character in signature:
+        depth += character in "<(["
+        if depth <= 0:
+            outside.append(character)
+        depth -= character in ">)]"
+    words = "".join(outside).replace("::", " ").split()
+    return words[-1] if words else signature

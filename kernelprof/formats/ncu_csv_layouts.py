@@ -1,0 +1,208 @@
+"""The three layouts of Nsight Compute's CSV, each read into cells of text.
+
+- Raw: a row per launch, under a row of units.
+- GUI: a row per launch, with the units in the header, as in "Duration [us]".
+- Details: a row per metric of a launch.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from kernelprof.formats.csv_numbers import MISSING
+from kernelprof.formats.ncu_units import metric_name
+from kernelprof.model.columns import Array, strings
+
+#: The columns that describe a launch, in lower case.
+FACTS = (
+    "id",
+    "process id",
+    "kernel name",
+    "function name",
+    "demangled name",
+    "mangled name",
+    "stream",
+    "block size",
+    "grid size",
+    "device",
+    "cc",
+    "device name",
+    "device__attribute_display_name",
+)
+_UNREAD = (
+    "process name",
+    "host name",
+    "context",
+    "kernel time",
+    "estimated speedup",
+    "runtime improvement",
+)
+_DETAILS = ("metric name", "metric unit", "metric value")
+_UNIT_IN_HEADER = re.compile(r"(.*?)\s*\[([^\[\]]*)\]")
+
+
+class LayoutError(ValueError):
+    """Its message completes "FILE ..."."""
+
+
+class Series(NamedTuple):
+    """One metric's cells, and the launch of each. Missing values are null."""
+
+    name: str
+    unit: str
+    launches: Array
+    cells: Any
+
+
+class Sheet(NamedTuple):
+    #: Per launch, by the names in FACTS.
+    facts: list[dict[str, str]]
+    series: list[Series]
+    warnings: list[str]
+
+
+def read_sheet(text: str, delimiter: str) -> Sheet:
+    """`text` starts with the header."""
+    first_line, _, body = text.partition("\n")
+    header = [cell.strip() for cell in next(csv.reader([first_line], delimiter=delimiter))]
+    keys = [cell.lower() for cell in header]
+    if "metric name" in keys or "section name" in keys:
+        return _read_details(keys, body, delimiter)
+    return _read_wide(header, body, delimiter)
+
+
+def _cut_off(what: str) -> LayoutError:
+    return LayoutError(f"is cut off or damaged ({what}). Copy it again, or export it anew")
+
+
+def _read_details(keys: list[str], body: str, delimiter: str) -> Sheet:
+    if missing := [key for key in _DETAILS if key not in keys]:
+        raise _cut_off(f"it has no column {missing[0].title()!r}")
+    name_at, unit_at, value_at = map(keys.index, _DETAILS)
+    places = {key: keys.index(key) for key in FACTS if key in keys}
+    id_at, pid_at = places["id"], places.get("process id", places["id"])
+    facts: list[dict[str, str]] = []
+    launch_of: dict[tuple[str, str], int] = {}
+    found: dict[tuple[str, str], tuple[list[int], list[str]]] = {}
+    width = max(name_at, unit_at, value_at, *places.values()) + 1
+    for row in _rows(body, delimiter):
+        identifier = row[id_at].strip() if len(row) > id_at else ""
+        if identifier.lower() == "id":  # another export follows, and counts from 0 again
+            if [cell.strip().lower() for cell in row] != keys:
+                raise LayoutError(
+                    "holds several exports with different columns; save each by itself"
+                )
+            launch_of.clear()
+        if not identifier.isdecimal() or (len(row) == 1 and not body.endswith(identifier)):
+            continue
+        if len(row) < width:
+            raise _cut_off(f"a row of launch {identifier} has {len(row)} of {width} cells")
+        launch = launch_of.setdefault((identifier, row[pid_at]), len(facts))
+        if launch == len(facts):
+            facts.append({key: row[place].strip() for key, place in places.items()})
+        if row[name_at] and row[value_at] not in MISSING:  # a rule's row has no name
+            launches, cells = found.setdefault((row[name_at], row[unit_at]), ([], []))
+            launches.append(launch)
+            cells.append(row[value_at])
+    series = [
+        Series(metric_name(label.strip(), unit), unit, np.array(launches), strings(cells))
+        for (label, unit), (launches, cells) in found.items()
+    ]
+    counts = np.zeros(len(facts), int)
+    for one in series:
+        counts[one.launches] += 1
+    short = len(facts) > 1 and counts[-1] < counts[:-1].min()
+    warning = "The last launch has fewer metrics than any other: the file may be cut off."
+    return Sheet(facts, series, [warning] if short else [])
+
+
+def _rows(body: str, delimiter: str) -> Iterator[list[str]]:
+    # Nsight Compute's messages may have unpaired quotes.
+    lines = (line for line in io.StringIO(body) if not line.startswith("=="))
+    yield from csv.reader(lines, delimiter=delimiter)
+
+
+def _read_wide(header: list[str], body: str, delimiter: str) -> Sheet:
+    labelled = [m.groups() if (m := _UNIT_IN_HEADER.fullmatch(h)) else (h, "") for h in header]
+    keys = [label.lower() for label, _ in labelled]
+    table = _table(body, len(header), delimiter)
+    ids = [(cell or "").strip() for cell in table.column(keys.index("id")).to_pylist()]
+    if any(cell.lower() == "id" for cell in ids):
+        raise LayoutError("holds several exports, whose units may differ; save each by itself")
+    units = [unit for _, unit in labelled]
+    if not any(units):
+        units = _units(table, ids)
+    is_launch = [cell.isdecimal() for cell in ids]
+    warnings = []
+    if "result type" in keys:
+        kinds = table.column(keys.index("result type")).to_pylist()
+        kernels = [
+            ok and (kind or "Kernel").strip().startswith("Kernel")
+            for ok, kind in zip(is_launch, kinds, strict=True)
+        ]
+        if others := sum(is_launch) - sum(kernels):
+            warnings.append(f"{others} results for ranges, graphs or command lists were not read.")
+        is_launch = kernels
+    table = _keep(table, np.flatnonzero(is_launch))
+    described = {key: table.column(keys.index(key)).to_pylist() for key in FACTS if key in keys}
+    facts = [
+        {key: (cell or "").strip() for key, cell in zip(described, cells, strict=True)}
+        for cells in zip(*described.values(), strict=True)
+    ]
+    launches = np.arange(len(facts))
+    series = [
+        Series(metric_name(label, unit), unit, launches, cells)
+        for (label, _), key, unit, cells in zip(labelled, keys, units, table.columns, strict=True)
+        if key and key not in FACTS and key not in _UNREAD and not key.startswith("breakdown:")
+    ]
+    return Sheet(facts, series, warnings)
+
+
+def _table(body: str, width: int, delimiter: str) -> pa.Table:
+    starts_a_launch = re.compile(rf'"?\d+"?{re.escape(delimiter)}')
+    uneven = []
+
+    def on_uneven_row(row: Any) -> str:
+        if starts_a_launch.match(row.text):
+            uneven.append(f"a launch's row has {row.actual_columns} of {width} cells")
+        return "skip"  # a message, or the program's output
+
+    names = [str(column) for column in range(width)]
+    if not body.strip():
+        raise _cut_off("nothing follows the header")
+    table = pyarrow.csv.read_csv(
+        pa.py_buffer(body.encode()),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=32 << 20),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, invalid_row_handler=on_uneven_row),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=MISSING,
+            strings_can_be_null=True,
+        ),
+    )
+    if uneven:
+        raise _cut_off(uneven[0])
+    return table
+
+
+def _units(table: pa.Table, ids: list[str]) -> list[str]:
+    """The first row above the launches that is not empty."""
+    for row, identifier in enumerate(ids):
+        if identifier:
+            break
+        cells = [column[row].as_py() or "" for column in table.columns]
+        if any(cells):
+            return cells
+    return [""] * table.num_columns
+
+
+def _keep(table: pa.Table, rows: Array) -> pa.Table:
+    """By slices, which copy nothing."""
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+    return pa.concat_tables([table.slice(run[0] if len(run) else 0, len(run)) for run in runs])

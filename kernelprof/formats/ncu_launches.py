@@ -1,0 +1,108 @@
+"""Makes a Recording of what Nsight Compute says about launches, in any of its formats."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kernelprof.model.counters import CounterTable
+from kernelprof.model.device import Device, peak_bandwidth
+from kernelprof.model.language import Language
+from kernelprof.model.recording import LAUNCHES, Recording, table_from_rows
+
+_DEVICE = "device__attribute_"
+_LIMITS = [
+    f"launch__occupancy_limit_{name}" for name in ("blocks", "registers", "shared_mem", "warps")
+]
+_BARRIER_LIMIT = "launch__occupancy_limit_barriers"
+
+
+def recording(
+    launches: Sequence[dict[str, Any]],
+    counters: CounterTable,
+    warnings: Iterable[str] = (),
+    languages: Mapping[str, Language] | None = None,
+) -> Recording:
+    """`launches` hold the columns that are not metrics, and `counters` has a row for each.
+
+    A launch may also have "device_name" and "capability". An absurd value raises OverflowError.
+    """
+    column_of = {name: column for column, name in enumerate(counters.names)}
+    missing = np.full(len(launches), np.nan)
+
+    def values(name: str) -> Any:
+        return counters.values[:, column_of[name]] if name in column_of else missing
+
+    def whole(column: Any) -> list[int | None]:
+        return [round(value) if value == value else None for value in column.tolist()]
+
+    limits = np.min([values(name) for name in _LIMITS], axis=0)
+    limits = np.where(values(_BARRIER_LIMIT) < limits, values(_BARRIER_LIMIT), limits)
+    static, dynamic = (
+        values(f"launch__shared_mem_per_block_{kind}") for kind in ("static", "dynamic")
+    )
+    facts = {
+        "duration_ns": values("gpu__time_duration.sum"),
+        "registers_per_thread": values("launch__registers_per_thread"),
+        "shared_bytes": static + dynamic,
+        "active_blocks_per_sm": limits,
+    }
+    for name, column in facts.items():
+        for launch, value in zip(launches, whole(column), strict=True):
+            launch[name] = value
+
+    attributes = (
+        "device_index",
+        "compute_capability_major",
+        "compute_capability_minor",
+        "multiprocessor_count",
+        "l2_cache_size",
+        "memory_clock_rate",
+        "global_memory_bus_width",
+    )
+    devices: dict[int, Device] = {}
+    indices: dict[tuple[Any, ...], int] = {}
+    for launch, *stated in zip(
+        launches, *(whole(values(_DEVICE + a)) for a in attributes), strict=True
+    ):
+        key = (launch.get("device"), launch.get("device_name"), launch.get("capability"), *stated)
+        if key not in indices:
+            indices[key] = _device_index(_device(*key), devices)
+        launch |= {"device": indices[key], "timer": "ncu", "replayed": True}
+
+    notes = list(warnings)
+    if untimed := sum(launch["duration_ns"] is None for launch in launches):
+        notes.append(
+            f"{untimed} launches have no time: the file lacks their gpu__time_duration.sum."
+        )
+    return Recording(
+        toolkit="ncu",
+        launches=table_from_rows(LAUNCHES, launches),
+        counters=counters,
+        devices=tuple(devices.values()),
+        warnings=tuple(notes),
+        languages=languages or {},
+    )
+
+
+def _device(
+    number: int | None, name: str | None, capability: tuple[int, int] | None, *stated: int | None
+) -> Device:
+    index, major, minor, multiprocessors, l2_bytes, clock, bus = stated
+    return Device(
+        index=index or number or 0,
+        name=name
+        or ("compute capability {}.{}".format(*capability) if capability else "not recorded"),
+        compute_capability=capability if major is None or minor is None else (major, minor),
+        multiprocessors=multiprocessors,
+        l2_bytes=l2_bytes,
+        memory_bandwidth=peak_bandwidth(clock, bus),
+    )
+
+
+def _device_index(device: Device, known: dict[int, Device]) -> int:
+    """Its own index, or the next free one: processes may each call a different GPU number 0."""
+    while known.setdefault(device.index, device) != device:
+        device = replace(device, index=device.index + 1)
+    return device.index

@@ -1,0 +1,136 @@
+"""A profile's findings, and the outline in which they are read."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, overload
+
+from kernelprof.model.finding import Diagnosis, Finding, Skipped
+from kernelprof.model.text import PROSE_WIDTH, printable, wrap
+from kernelprof.model.units import counted, duration, number
+
+
+class Paragraph(NamedTuple):
+    text: str
+    indent: int = 0
+    #: "heading", "note", "detail", a severity, or nothing.
+    role: str = ""
+
+
+class Advice(Sequence[Finding]):
+    """Findings, those that could save most time first.
+
+    `diagnoses` has one entry per kernel, `skipped` lists the rules that lacked metrics, `checked`
+    those that did not, and `notes` says what could not be checked, and why.
+    """
+
+    def __init__(
+        self,
+        findings: Iterable[Finding] = (),
+        skipped: Iterable[Skipped] = (),
+        diagnoses: Iterable[Diagnosis] = (),
+        notes: Iterable[str] = (),
+        checked: Iterable[str] = (),
+    ) -> None:
+        self._findings = sorted(
+            findings, key=lambda f: (-(f.saving_ns or 0), -(f.expected_gain_percent or 0), f.minor)
+        )
+        self.skipped = list(skipped)
+        self.diagnoses = list(diagnoses)
+        self.notes = list(notes)
+        self.checked = list(checked)
+
+    @overload
+    def __getitem__(self, index: int) -> Finding: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Finding]: ...
+    def __getitem__(self, index: int | slice) -> Finding | list[Finding]:
+        return self._findings[index]
+
+    def __iter__(self) -> Iterator[Finding]:
+        return iter(self._findings)
+
+    def __len__(self) -> int:
+        return len(self._findings)
+
+    def to_dict(self) -> dict[str, Any]:
+        """For JSON."""
+        return {
+            "diagnoses": [vars(diagnosis).copy() for diagnosis in self.diagnoses],
+            "findings": [vars(finding).copy() for finding in self],
+            "skipped": [vars(skipped).copy() for skipped in self.skipped],
+            "notes": list(self.notes),
+        }
+
+    def outline(self, everything: bool = False) -> Iterator[Paragraph]:
+        """By kernel, with repeats merged. Minor findings are only named, unless `everything`."""
+        for note in self.notes:
+            yield Paragraph(note, role="note")
+        repeats: dict[str | None, dict[tuple[str, str], list[Finding]]] = {}
+        for finding in self:
+            of_kernel = repeats.setdefault(finding.kernel, {})
+            of_kernel.setdefault((finding.rule, finding.title), []).append(finding)
+        for diagnosis in self.diagnoses:
+            yield from _kernel(diagnosis, repeats.get(diagnosis.kernel, {}), everything)
+        if self.skipped:
+            yield Paragraph("Skipped for lack of metrics", role="heading")
+        for skipped in self.skipped:
+            shown = skipped.missing if everything else skipped.missing[:1]
+            more = len(skipped.missing) - len(shown)
+            text = f"{'Part of ' * skipped.partial}{skipped.rule} needs {', '.join(shown)}"
+            yield Paragraph(f"{text} and {more} more" if more else text, 2, "detail")
+
+    def __repr__(self) -> str:
+        lines = []
+        for text, indent, role in self.outline():
+            if role == "heading":
+                lines += ["", printable(text)]
+            else:
+                lines += wrap(printable(text), PROSE_WIDTH, " " * indent)
+        return "\n".join(lines).strip() or "No findings."
+
+
+def _kernel(
+    diagnosis: Diagnosis, repeats: dict[tuple[str, str], list[Finding]], everything: bool
+) -> Iterator[Paragraph]:
+    name = f"{diagnosis.kernel}: " if diagnosis.kernel else ""
+    yield Paragraph(name + diagnosis.headline, role="heading")
+    if diagnosis.total_ns is not None and diagnosis.kernel:
+        launches = counted(diagnosis.launches, "launch", "launches")
+        yield Paragraph(f"{launches}, {duration(diagnosis.total_ns)} in all", 2, "detail")
+    if diagnosis.fix and diagnosis.rule is None:
+        yield Paragraph(f"Fix: {diagnosis.fix}", 2)
+    lead = (diagnosis.rule, diagnosis.title)
+    minor = []
+    fixes: dict[str | None, str] = {}
+    for key, findings in sorted(repeats.items(), key=lambda item: item[0] != lead):
+        finding = findings[0]
+        if everything or key == lead or not finding.minor:
+            first = fixes.setdefault(finding.fix, finding.title)
+            yield from _finding(findings, None if first == finding.title else first)
+        else:
+            minor.append(finding.title)
+    if minor:
+        yield Paragraph(f"Little or nothing to gain: {', '.join(minor)}.", 2, "detail")
+
+
+def _finding(repeats: list[Finding], same_fix_as: str | None) -> Iterator[Paragraph]:
+    finding = repeats[0]
+    heading = f"[{finding.severity}] {finding.rule}: {finding.title}"
+    yield Paragraph(heading, 2, finding.severity)
+    if finding.expected_gain_percent is not None:
+        saving = f", or {duration(finding.saving_ns)} in all" if finding.saving_ns else ""
+        yield Paragraph(
+            f"Expected gain: {finding.expected_gain_percent:.0f}% of its time{saving}.", 4
+        )
+    yield Paragraph(finding.message, 4)
+    if finding.fix:
+        yield Paragraph(f"Fix: {f'as for {same_fix_as}.' if same_fix_as else finding.fix}", 4)
+    if len(repeats) > 1:
+        text = f"Found in {len(repeats):,} launches; the figures are of launch {finding.launch}."
+        yield Paragraph(text, 4, "detail")
+    for name, value in finding.evidence.items():
+        yield Paragraph(f"{name} = {number(value)}", 4, "detail")
+    if finding.speedup_percent is not None:
+        whose = "the kernel's time" if finding.speedup_type == "global" else "one unit's time"
+        yield Paragraph(
+            f"Nsight Compute's estimate: {finding.speedup_percent:.0f}% of {whose}", 4, "detail"
+        )

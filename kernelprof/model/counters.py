@@ -1,0 +1,76 @@
+"""The counters of a recording, as one matrix."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from kernelprof.model import columns
+from kernelprof.model.columns import Array
+
+
+@dataclass(frozen=True, eq=False)
+class CounterTable:
+    """A row of `values` per launch that has counters, a column per name, NaN where unmeasured."""
+
+    names: tuple[str, ...] = ()
+    #: Ascending rows of the recording's launches.
+    launches: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    values: Array = field(default_factory=lambda: np.empty((0, 0)))
+    #: Under metrics="auto": for each launch whose counters called for more, the launch that read
+    #: them, or None if the kernel did not run again.
+    follow_ups: Mapping[int, int | None] = field(default_factory=dict)
+
+    @classmethod
+    def from_cells(cls, names: Sequence[str], launch: Array, name: Array, value: Array) -> Self:
+        """From three arrays with an item per value; `name` indexes the distinct `names`."""
+        launches, rows = np.unique(launch, return_inverse=True)
+        values = np.full((len(launches), len(names)), np.nan)
+        values[rows, name] = value
+        return cls(tuple(names), launches, values)
+
+    def _rows_of(self, launches: Array) -> Array:
+        rows = np.searchsorted(self.launches, launches)
+        inside = rows < len(self.launches)
+        return np.asarray(rows[inside][self.launches[rows[inside]] == launches[inside]])
+
+    def medians(self, launches: Array) -> dict[str, float]:
+        """Of each metric that any of those launches has."""
+        values = self.values[self._rows_of(launches)]
+        if not len(values):
+            return {}
+        # NaN sorts last, so the middle of each column's measured values is found by their count.
+        values.sort(axis=0)
+        counts, column = np.count_nonzero(values == values, axis=0), np.arange(len(self.names))
+        middle = (values[(counts - 1) // 2, column] + values[counts // 2, column]) / 2
+        return {name: v for name, v in zip(self.names, middle.tolist(), strict=True) if v == v}
+
+    def of(self, launch: int) -> dict[str, float]:
+        return self.medians(np.array([launch])) if len(self.launches) else {}
+
+    def to_column(self, rows: int) -> pa.Array:
+        """A map from name to value for each of `rows` launches; null for those with none."""
+        measured = ~np.isnan(self.values)
+        sizes = np.zeros(rows + 1, np.int32)
+        sizes[self.launches + 1] = measured.sum(axis=1)
+        offsets = columns.numbers(sizes.cumsum(dtype=np.int32), np.append(sizes[1:] == 0, False))
+        keys = columns.strings(self.names).take(columns.numbers(measured.nonzero()[1]))
+        return pa.MapArray.from_arrays(offsets, keys, columns.numbers(self.values[measured]))
+
+
+def join_counters(parts: Sequence[CounterTable], sizes: Sequence[int]) -> CounterTable:
+    """Those of consecutive recordings, which have `sizes` launches each."""
+    names = {name: None for part in parts for name in part.names}
+    column_of = {name: column for column, name in enumerate(names)}
+    launches, blocks, follow_ups, first = [], [], {}, 0
+    for part, size in zip(parts, sizes, strict=True):
+        block = np.full((len(part.launches), len(names)), np.nan)
+        block[:, [column_of[name] for name in part.names]] = part.values
+        blocks.append(block)
+        launches.append(part.launches + first)
+        for launch, later in part.follow_ups.items():
+            follow_ups[launch + first] = None if later is None else later + first
+        first += size
+    return CounterTable(tuple(names), np.concatenate(launches), np.concatenate(blocks), follow_ups)

@@ -1,0 +1,30 @@
+"""How a profile was measured, and what to distrust."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+
+from kernelprof.model.columns import read
+from kernelprof.model.recording import Recording
+from kernelprof.report.terminal import print_heading, print_prose
+
+_SOURCES = {
+    "cupti": "Timed by the cupti toolkit, with the GPU's own timestamps.",
+    "event": "Timed by the event toolkit: on an idle stream, a time includes the launch's latency.",
+    "host": "Timed by the host toolkit, with the CPU's clock: nothing here is a GPU time.",
+    "ncu": "Recorded by Nsight Compute.",
+}
+
+
+def print_origin(console: Console, recording: Recording) -> None:
+    used = [read(table["device"]) for table in (recording.launches, recording.copies)]
+    devices = [d for d in recording.devices if any((indices == d.index).any() for indices in used)]
+    names = [f"GPU {device.index}: {device.name}." for device in devices]
+    print_prose(console, " ".join([*names, _SOURCES[recording.toolkit]]))
+
+
+def print_warnings(console: Console, warnings: Sequence[str]) -> None:
+    if warnings:
+        print_heading(console, "Warnings")
+    for warning in warnings:
+        print_prose(console, warning, "yellow", indent=2, bullet="- ")

@@ -1,0 +1,139 @@
+"""A kernel's headline: what bounds it, how close it runs to that limit, and the next step."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from kernelprof.model.finding import Bound, Diagnosis
+from kernelprof.model.units import duration
+from kernelprof.rules.builtin import sol_bottleneck
+from kernelprof.rules.builtin.sol_bottleneck import SATURATED_PERCENT
+from kernelprof.rules.limits import (
+    BOUND_PERCENT,
+    DRAM,
+    DURATION,
+    WAVES,
+    WORTHWHILE_PERCENT,
+    Limits,
+)
+from kernelprof.rules.occupancy import GRID_SIZE, MULTIPROCESSORS
+from kernelprof.rules.rule import Fix, Verdict
+from kernelprof.rules.sample import Kernel, Sample
+
+#: Launching a kernel costs the host about this much.
+SHORT_LAUNCH_NS = 5_000
+FEW_WAVES = 0.5
+
+FEWER_LAUNCHES = Fix(
+    "do more per launch",
+    "Starting a kernel costs as much as this one's work. Batch the inputs, fuse it with its "
+    "neighbours, or replay the sequence as a CUDA graph.",
+    numba="move the Python loop into the kernel, and pass device arrays.",
+    cupy="use @cupy.fuse, or record the loop between stream.begin_capture() and "
+    "stream.end_capture() and launch that graph.",
+    triton="add a batch axis to the grid, or record the loop with torch.cuda.graph.",
+    cuda="record the loop between cudaStreamBeginCapture and cudaStreamEndCapture.",
+)
+
+
+class Merged(NamedTuple):
+    """One rule's verdicts of one title on a kernel's launches."""
+
+    first: Verdict
+    #: Over the whole kernel's time.
+    gain: float | None
+
+
+Key = tuple[str, str]
+
+
+class _State(NamedTuple):
+    bound: Bound | None
+    text: str
+    limit: str | None = None
+    percent: float | None = None
+    fix: Fix | None = None
+
+
+def _state(sample: Sample, improvable: bool) -> _State:
+    metrics, limits = sample.metrics, Limits(sample.metrics)
+    unit, percent, basis = limits.busiest, limits.peak, ""
+    if sample.declared_load and DRAM not in limits.loads and sample.declared_load > percent:
+        unit, percent, basis = DRAM, sample.declared_load, ", by the declared bytes"
+        if percent > 100:
+            return _State(
+                None,
+                f"bound unknown (the declared bytes are {percent:.0f}% of what DRAM can move, "
+                "so they are cached or overstated)",
+            )
+    loads = [f"{unit.name} at {percent:.0f}% of peak{basis}"] if unit else []
+
+    def state(bound: Bound | None, what: str, *reasons: str, fix: Fix | None = None) -> _State:
+        text = f"{what} ({'; '.join([*reasons, *loads])})"
+        return _State(bound, text, unit.name if unit else None, percent if unit else None, fix)
+
+    if unit and percent >= BOUND_PERCENT:
+        at_limit = percent >= SATURATED_PERCENT and not improvable
+        what = f"at the {unit.side} limit" if at_limit else f"{unit.side}-bound"
+        return state(unit.side, what, fix=sol_bottleneck.remedy(unit))
+    if metrics.get(DURATION, SHORT_LAUNCH_NS) < SHORT_LAUNCH_NS:
+        brief = f"only {duration(metrics[DURATION])} a launch"
+        return state("launch", "launch-bound", brief, fix=FEWER_LAUNCHES)
+    few_blocks = 0 < metrics.get(GRID_SIZE, 0) < metrics.get(MULTIPROCESSORS, 0) * FEW_WAVES
+    if metrics.get(WAVES, 1) < FEW_WAVES and (limits.complete or few_blocks):
+        filled = f"the grid fills {metrics[WAVES]:.0%} of the GPU"
+        return state("launch", "launch-bound", filled, fix=sol_bottleneck.MORE_BLOCKS)
+    if limits.complete:
+        return state("latency", "latency-bound", "nothing is near its limit")
+    return state(None, "bound unknown", "too few counters")
+
+
+def _best(findings: Mapping[Key, Merged]) -> Key | None:
+    """The finding with the largest gain, if that is worthwhile."""
+    gains = {key: found.gain or 0 for key, found in findings.items() if found.first.fix}
+    best = max(gains, key=gains.__getitem__, default=None)
+    return best if best and gains[best] >= WORTHWHILE_PERCENT else None
+
+
+def _likeliest(findings: Mapping[Key, Merged]) -> Key | None:
+    """Where gains cannot be told, Nsight Compute's estimates are the best guide left."""
+    speedups = {
+        key: verdict.speedup[1] if verdict.speedup else 0
+        for key, (verdict, gain) in findings.items()
+        if verdict.fix and gain is None
+    }
+    return max(speedups, key=speedups.__getitem__, default=None)
+
+
+def diagnose(kernel: Kernel, findings: Mapping[Key, Merged], bottleneck: Key | None) -> Diagnosis:
+    """`bottleneck` is SOLBottleneck's finding on the typical launch."""
+    sample = kernel.samples[kernel.typical]
+    best = _best(findings)
+    state = _state(sample, improvable=best is not None)
+    lead = best or bottleneck or (None if state.fix else _likeliest(findings))
+    if state.fix is FEWER_LAUNCHES:
+        lead = None
+    fix, gain = (findings[lead].first.fix, findings[lead].gain) if lead else (state.fix, None)
+    if lead and lead == bottleneck:
+        fix = state.fix or fix
+    headline, step = f"{state.text}.", fix.step if fix else None
+    if step:
+        worth = f" (about {gain:.0f}% less time)" if gain and gain >= WORTHWHILE_PERCENT else ""
+        headline += f" Next: {step}{worth}."
+    elif state.bound is None:
+        headline += " Next: record more counters."
+    return Diagnosis(
+        kernel=kernel.name,
+        headline=headline,
+        bound=state.bound,
+        limit=state.limit,
+        limit_percent=state.percent,
+        next_step=step,
+        fix=fix.text(kernel.language) if fix else None,
+        expected_gain_percent=gain,
+        rule=lead[0] if lead else None,
+        title=lead[1] if lead else None,
+        language=kernel.language,
+        launch=sample.row,
+        launches=kernel.launches,
+        total_ns=kernel.total_ns,
+    )

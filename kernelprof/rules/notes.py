@@ -1,0 +1,43 @@
+"""Says what advice could not cover, and how to cover it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kernelprof.model.recording import Recording
+    from kernelprof.rules.subjects import Gaps
+
+_MOST_NAMES = 3
+_GET_COUNTERS = 'metrics="auto" (--metrics auto) reads them, on a GPU under the cupti toolkit.'
+
+
+def _listed(names: list[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = len(distinct) - _MOST_NAMES
+    return ", ".join(distinct[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
+
+
+def notes_on(recording: Recording, gaps: Gaps, kernels: int) -> Iterator[str]:
+    refusal = next(
+        (w for w in recording.warnings if w.startswith("Counters are unavailable")), None
+    )
+    if not kernels:
+        yield f"Nothing was checked: no GPU kernel was recorded. {refusal or ''}".rstrip()
+    if gaps.counters:
+        yield (
+            f"Not checked, for lack of counters, in {_listed(gaps.counters)}: compute and memory "
+            "load, coalescing, bank conflicts, stalls and divergence. The advice rests on times, "
+            f"launch shapes and declared bytes. {refusal or _GET_COUNTERS}"
+        )
+    if gaps.follow_up:
+        yield (
+            f"Not checked in {_listed(gaps.follow_up)}: what only a second set of counters shows. "
+            'Launch again with the same grid and block, or use metrics="advice".'
+        )
+    if gaps.same_work:
+        yield (
+            f"Not checked in {_listed(gaps.same_work)}: what only a second set of counters shows, "
+            'as the launch that read it did a different amount of work. Use metrics="advice".'
+        )

@@ -1,0 +1,146 @@
+"""Picks from a recording the launches that the rules look at, with every value that they need."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from kernelprof.model.columns import Array, groups, read, read_shapes, read_texts
+from kernelprof.model.errors import unknown_name
+from kernelprof.model.language import Language, language_of_symbol
+from kernelprof.model.recording import Recording
+from kernelprof.model.statistics import Timings
+from kernelprof.rules import derived, occupancy
+from kernelprof.rules.limits import DURATION
+from kernelprof.rules.sample import Kernel, Sample
+
+#: Two launches whose times differ by more than this did different work.
+SAME_WORK_RATIO = 1.5
+
+_ATTRIBUTES = ("device", "registers_per_thread", "shared_bytes", "active_blocks_per_sm")
+
+# Before 2023.2, Nsight Compute gave Ada's tensor pipe the name that it has on other chips.
+_ADA_TENSOR = "sm__pipe_tensor_cycles_active_v2"
+
+
+@dataclass
+class Gaps:
+    """Names of kernels, by what they lack."""
+
+    counters: list[str] = field(default_factory=list)
+    follow_up: list[str] = field(default_factory=list)
+    same_work: list[str] = field(default_factory=list)
+
+
+class Subjects:
+    def __init__(self, recording: Recording, wanted: Sequence[str]) -> None:
+        """`wanted` are the metrics that some rule can use."""
+        self.gaps = Gaps()
+        self._recording = recording
+        launches, counters = recording.launches, recording.counters
+        self._timings = Timings(launches, "duration_ns")
+        self._devices = {device.index: device for device in recording.devices}
+        self._symbol_codes, self._symbols = read_texts(launches["symbol"])
+        volumes = [
+            read_shapes(launches[name]).prod(axis=1, dtype=float) for name in ("grid", "block")
+        ]
+        attributes = [read(launches[name]) for name in _ATTRIBUTES]
+        self._shapes = np.nan_to_num(np.column_stack([*volumes, *attributes]), nan=-1)
+
+        column_of = {name: column for column, name in enumerate(counters.names)}
+        spelt = derived.find(wanted, column_of)
+        for name in wanted:
+            older = name.replace("_v2", "")
+            if name.startswith(_ADA_TENSOR) and older in column_of:
+                spelt.setdefault(name, older)
+        self._names = list(spelt)
+        self._values = counters.values[:, [column_of[name] for name in spelt.values()]]
+        self._value_row = np.full(len(launches), -1)
+        self._value_row[counters.launches] = np.arange(len(counters.launches))
+        self._has_counters = self._value_row >= 0
+        self._has_counters[[row for row in counters.follow_ups.values() if row is not None]] = False
+
+    def kernels(self, globs: Sequence[str], language: Language | None) -> Iterator[Kernel]:
+        """The GPU kernels whose name or symbol matches any of `globs`, if there are any."""
+        on_gpu = {
+            name: launched
+            for name, rows in groups(self._recording.launches["name"]).items()
+            if (launched := rows[~self._timings.on_host[rows]]).size
+        }
+        unmatched = dict.fromkeys(globs)
+        for name, rows in on_gpu.items():
+            codes = dict.fromkeys(self._symbol_codes[rows].tolist())
+            texts = [*(self._symbols[code] for code in codes if code >= 0), name]
+            matches = [g for g in globs if any(t == g or fnmatchcase(t, g) for t in texts)]
+            for glob in matches:
+                unmatched.pop(glob, None)
+            if matches or not globs:
+                known = self._recording.languages.get(name) or language_of_symbol(texts[0])
+                yield self._kernel(name, rows, language or known or "cuda")
+        for glob in unmatched:
+            raise unknown_name("kernel", glob, on_gpu)
+
+    def _kernel(self, name: str, rows: Array, language: Language) -> Kernel:
+        comparable = self._timings.comparable(rows)
+        mean = float(self._timings.durations[comparable].mean())
+        chosen = rows[self._has_counters[rows]]
+        if not chosen.size:
+            self.gaps.counters.append(name)
+            chosen = comparable[[self._typical(comparable)]]
+        times = self._times(chosen)
+        return Kernel(
+            name,
+            language,
+            len(rows),
+            mean * len(rows) if mean == mean else None,
+            [self._sample(name, row) for row in chosen.tolist()],
+            (times / times.sum()).tolist(),
+            self._typical(chosen),
+        )
+
+    def _times(self, rows: Array) -> Array:
+        times = np.nan_to_num(self._timings.durations[rows])
+        return times if times.any() else np.ones(len(rows))
+
+    def _typical(self, rows: Array) -> int:
+        """Which of them is the median by time spent, so that many trivial launches do not count."""
+        times = self._times(rows)
+        order = np.argsort(times, kind="stable")
+        spent = times[order].cumsum()
+        return int(order[np.searchsorted(spent, spent[-1] / 2)])
+
+    def _measured(self, row: int) -> dict[str, float]:
+        if self._value_row[row] < 0:
+            return {}
+        values = self._values[self._value_row[row]].tolist()
+        # NaN fails the test too. No counter is negative: that is a failed measurement.
+        return {name: v for name, v in zip(self._names, values, strict=True) if v >= 0}
+
+    def _sample(self, name: str, row: int) -> Sample:
+        metrics, duration = self._measured(row), float(self._timings.durations[row])
+        if row in self._recording.counters.follow_ups:
+            later = self._recording.counters.follow_ups[row]
+            if later is None:
+                self.gaps.follow_up.append(name)
+            elif (
+                duration / SAME_WORK_RATIO
+                <= self._timings.durations[later]
+                <= duration * SAME_WORK_RATIO
+            ):
+                metrics = self._measured(later) | metrics
+            else:
+                self.gaps.same_work.append(name)
+        if duration > 0:
+            metrics.setdefault(DURATION, duration)
+        blocks, threads, index, *resources = (
+            None if value < 0 else int(value) for value in self._shapes[row].tolist()
+        )
+        device = None if index is None else self._devices.get(index)
+        occupancy.add_launch_values(metrics, device, blocks or 0, threads or 0, *resources)
+        derived.complete(metrics)
+        declared = None
+        if device and device.memory_bandwidth and duration > 0 and self._timings.bytes[row] > 0:
+            rate = float(self._timings.bytes[row]) / duration * 1e9
+            declared = 100 * rate / device.memory_bandwidth
+        return Sample(metrics, device.compute_capability if device else None, row, declared)
