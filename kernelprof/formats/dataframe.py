@@ -24,4 +24,4 @@ def to_dataframe(table: pa.Table, counters: CounterTable | None) -> Any:
     if counters is None:
         return frame
     values = pd.DataFrame(counters.values, counters.launches, list(counters.names))
-    return frame.join(values, rsuffix=" (metric)")
+    return frame.join(values.rename(columns={name: f"{name} (metric)" for name in frame}))

@@ -78,10 +78,13 @@ def _recording(text: str, delimiter: str) -> Recording:
     last_line = text[text.rfind("\n") + 1 :]
     if (last_line.count('"') % 2 and last_line.lstrip('"')[:1].isdecimal()) or last_line == '"':
         raise LayoutError("is cut off: it ends inside a cell. Copy it again, or export it anew")
-    sheet = read_sheet(text, delimiter)
+    # With no line end after it, a last comma is no proof of one more cell.
+    sheet = read_sheet(text.removesuffix(",") if as_written else text, delimiter)
     if not sheet.facts:
         raise LayoutError("holds no launches: it is cut off, or no kernel was profiled")
     counters, rounded_away = _counters(sheet, as_written)
+    if not counters.names:
+        raise LayoutError("has no metrics: it is cut off, or is not from Nsight Compute")
     warnings = list(sheet.warnings)
     if rounded_away:
         warnings.append(

@@ -99,7 +99,7 @@ def _read_details(keys: list[str], body: str, delimiter: str) -> Sheet:
                     "holds several exports with different columns; save each by itself"
                 )
             launch_of.clear()
-        if not identifier.isdecimal() or (len(row) == 1 and not body.endswith(identifier)):
+        if not identifier.isdecimal() or (len(row) == 1 and not body.endswith(f'"{identifier}"')):
             continue
         if len(row) < width:
             raise _cut_off(f"a row of launch {identifier} has {len(row)} of {width} cells")
@@ -165,7 +165,7 @@ def _read_wide(header: list[str], body: str, delimiter: str) -> Sheet:
 
 
 def _table(body: str, width: int, delimiter: str) -> pa.Table:
-    starts_a_launch = re.compile(rf'"?\d+"?{re.escape(delimiter)}')
+    starts_a_launch = re.compile(rf'"?\d+"?{re.escape(delimiter)}|"\d+"$')
     uneven = []
 
     def on_uneven_row(row: Any) -> str:

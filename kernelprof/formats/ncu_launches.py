@@ -1,5 +1,6 @@
 """Makes a Recording of what Nsight Compute says about launches, in any of its formats."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -51,6 +52,12 @@ def recording(
     for name, column in facts.items():
         for launch, value in zip(launches, whole(column), strict=True):
             launch[name] = value
+
+    # Some old reports give the grid in threads.
+    for launch, blocks in zip(launches, whole(values("launch__grid_size")), strict=True):
+        grid, block = launch["grid"], launch["block"]
+        if blocks and grid and block and math.prod(grid) == blocks * math.prod(block) > 0:
+            launch["grid"] = [threads // size for threads, size in zip(grid, block, strict=True)]
 
     attributes = (
         "device_index",

@@ -24,7 +24,8 @@ _FACTORS = {
 def scale(unit: str) -> float:
     """What makes a value one of nanoseconds, bytes, or either per second."""
     top, _, bottom = unit.strip().partition("/")
-    per = _NANOSECONDS[bottom] / 1e9 if bottom in _NANOSECONDS else _FACTORS.get(bottom, 1)
+    # Nsight Compute scales "%/Kbyte" as if the prefix stood above the line.
+    per = _NANOSECONDS[bottom] / 1e9 if bottom in _NANOSECONDS else 1 / _FACTORS.get(bottom, 1)
     return (_NANOSECONDS.get(top) or _FACTORS.get(top, 1)) / per
 
 

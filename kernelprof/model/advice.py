@@ -7,6 +7,9 @@ from kernelprof.model.finding import Diagnosis, Finding, Skipped
 from kernelprof.model.text import PROSE_WIDTH, printable, wrap
 from kernelprof.model.units import counted, duration, number
 
+#: Past this many, skipped rules are only named.
+_MOST_SKIPPED = 8
+
 
 class Paragraph(NamedTuple):
     text: str
@@ -72,11 +75,7 @@ class Advice(Sequence[Finding]):
             yield from _kernel(diagnosis, repeats.get(diagnosis.kernel, {}), everything)
         if self.skipped:
             yield Paragraph("Skipped for lack of metrics", role="heading")
-        for skipped in self.skipped:
-            shown = skipped.missing if everything else skipped.missing[:1]
-            more = len(skipped.missing) - len(shown)
-            text = f"{'Part of ' * skipped.partial}{skipped.rule} needs {', '.join(shown)}"
-            yield Paragraph(f"{text} and {more} more" if more else text, 2, "detail")
+            yield from _skipped(self.skipped, everything)
 
     def __repr__(self) -> str:
         lines = []
@@ -86,6 +85,18 @@ class Advice(Sequence[Finding]):
             else:
                 lines += wrap(printable(text), PROSE_WIDTH, " " * indent)
         return "\n".join(lines).strip() or "No findings."
+
+
+def _skipped(rules: list[Skipped], everything: bool) -> Iterator[Paragraph]:
+    names = [f"{'part of ' * skipped.partial}{skipped.rule}" for skipped in rules]
+    if len(rules) > _MOST_SKIPPED and not everything:
+        yield Paragraph(f"{', '.join(names)}.", 2, "detail")
+        return
+    for name, skipped in zip(names, rules, strict=True):
+        shown = skipped.missing if everything else skipped.missing[:1]
+        more = len(skipped.missing) - len(shown)
+        rest = f" and {more} more" if more else ""
+        yield Paragraph(f"{name} needs {', '.join(shown)}{rest}", 2, "detail")
 
 
 def _kernel(

@@ -30,7 +30,7 @@ def print_advice(
         print_prose(
             console, "Record with `--set full`, and keep the .ncu-rep, to get them.", indent=2
         )
-    elif advice.skipped:
+    elif advice.skipped and not advice.notes:
         print_prose(
             console, 'metrics="advice" (--metrics advice) reads all that a GPU has.', indent=2
         )

@@ -80,7 +80,7 @@ def _state(sample: Sample, improvable: bool) -> _State:
         return state("launch", "launch-bound", brief, fix=FEWER_LAUNCHES)
     few_blocks = 0 < metrics.get(GRID_SIZE, 0) < metrics.get(MULTIPROCESSORS, 0) * FEW_WAVES
     if metrics.get(WAVES, 1) < FEW_WAVES and (limits.complete or few_blocks):
-        filled = f"the grid fills {metrics[WAVES]:.0%} of the GPU"
+        filled = f"the grid fills {100 * metrics[WAVES]:.2g}% of the GPU"
         return state("launch", "launch-bound", filled, fix=sol_bottleneck.MORE_BLOCKS)
     if limits.complete:
         return state("latency", "latency-bound", "nothing is near its limit")
@@ -94,12 +94,15 @@ def _best(findings: Mapping[Key, Merged]) -> Key | None:
     return best if best and gains[best] >= WORTHWHILE_PERCENT else None
 
 
-def _likeliest(findings: Mapping[Key, Merged]) -> Key | None:
-    """Where gains cannot be told, Nsight Compute's estimates are the best guide left."""
+def _likeliest(findings: Mapping[Key, Merged], fix: Fix | None) -> Key | None:
+    """Where gains cannot be told, Nsight Compute's estimates are the best guide left.
+
+    If the bound already calls for a `fix`, only a finding with that fix will do.
+    """
     speedups = {
         key: verdict.speedup[1] if verdict.speedup else 0
         for key, (verdict, gain) in findings.items()
-        if verdict.fix and gain is None
+        if verdict.fix and gain is None and fix in (None, verdict.fix)
     }
     return max(speedups, key=speedups.__getitem__, default=None)
 
@@ -109,7 +112,7 @@ def diagnose(kernel: Kernel, findings: Mapping[Key, Merged], bottleneck: Key | N
     sample = kernel.samples[kernel.typical]
     best = _best(findings)
     state = _state(sample, improvable=best is not None)
-    lead = best or bottleneck or (None if state.fix else _likeliest(findings))
+    lead = best or bottleneck or _likeliest(findings, state.fix)
     if state.fix is FEWER_LAUNCHES:
         lead = None
     fix, gain = (findings[lead].first.fix, findings[lead].gain) if lead else (state.fix, None)

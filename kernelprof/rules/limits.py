@@ -141,7 +141,8 @@ class Limits:
 
         The share of the GPU that a small grid leaves empty is not theirs to win back.
         """
-        return 100 * fraction * self._headroom * self._filled if self.complete else None
+        known = self.complete or not fraction
+        return 100 * fraction * self._headroom * self._filled if known else None
 
     def less_idling(self, fraction: float) -> float | None:
         """For a fix that spreads the work over hardware that idles for a fraction of the time."""

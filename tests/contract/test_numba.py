@@ -175,10 +175,19 @@ def test_counters_and_advice(vectors):
     assert [record.metrics["sm__ctas_launched.sum"] for record in p.records] == [4, 2112]
     advice = p.advice()
     assert advice.skipped == []
-    verdicts = {(finding.kernel, finding.launch): finding for finding in advice}
+    verdicts = {
+        (finding.kernel, finding.launch): finding
+        for finding in p.advice(rule="HighPipeUtilization")
+    }
     assert verdicts["saxpy", 0].title == "Low Utilization"
     assert verdicts["fp64_powers", 1].title == "Very High Utilization"
     assert "float64" in verdicts["fp64_powers", 1].message
+    assert "In Numba: " in verdicts["fp64_powers", 1].fix
+
+
+def test_explain_takes_an_undecorated_launch():
+    (diagnosis,) = kp.explain(undecorated[1, 33], (100 * US,)).diagnoses
+    assert (diagnosis.kernel, diagnosis.language) == ("spin_for", "numba")
 
 
 def test_a_decorated_device_function_can_be_called_from_a_kernel(toolkit):

@@ -29,7 +29,8 @@ def test_run_prints_advice(script):
         "run", "--metrics", "advice", "--metric-kernels", "fp64*", script(PROGRAM), "0"
     )
     assert result.returncode == 0, result.stderr
-    assert "fp64_chain: 1 launch" in result.stdout
+    assert "fp64_chain: compute-bound (the FP64 pipe" in result.stdout
+    assert "Next: compute in float32" in result.stdout
     assert "HighPipeUtilization: Very High Utilization" in result.stdout
 
 

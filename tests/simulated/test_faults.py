@@ -30,7 +30,9 @@ def test_without_permission_timing_works_and_the_fix_is_given_once(gpu, call):
     assert [(r.duration_ns, r.metrics, r.replayed) for r in p.records] == [(MS, {}, False)] * 3
     (warning,) = p.warnings
     assert "NVreg_RestrictProfilingToAdminUsers=0" in warning
-    assert len(p.advice().skipped) == 2
+    advice = p.advice()
+    assert "SOLBottleneck" in {skipped.rule for skipped in advice.skipped}
+    assert warning in advice.notes[0]
 
 
 def test_doctor_names_a_missing_permission():
@@ -201,3 +203,29 @@ def test_a_context_reset_during_a_profile(gpu, toolkit):
         traced_spin(profiler, gpu)
     timed = [record.kernel_time is not None for record in profiler.get_traced_records()]
     assert timed == [toolkit == "cupti", True]
+
+
+def test_explain_without_permission_goes_on_with_shapes_and_declared_bytes(gpu):
+    standin.set_option("cuptiRangeProfilerEnable", NO_PERMISSION)
+    calls = []
+
+    def stream():
+        calls.append(1)
+        gpu.launch("spin", (13200, 1, 1), (100, 1, 1), argument=MS)
+
+    # The stand-in's DRAM moves 2 * 2619 MHz * 640 bytes, or 3.35 GB a millisecond.
+    advice = kp.explain(kp.kernel(stream, bytes=3e9))
+    assert len(calls) == 1
+    assert repr(advice).startswith("Not checked, for lack of counters")
+    assert [finding.title for finding in advice] == ["Block Size", "Low Theoretical Occupancy"]
+    (diagnosis,) = advice.diagnoses
+    assert (diagnosis.bound, round(diagnosis.limit_percent)) == ("memory", 89)
+
+
+def test_a_kernel_at_its_limit_needs_no_second_call(gpu):
+    advice = kp.explain(gpu.launch, ("increment", (13200, 1, 1), (256, 1, 1)))
+    assert (advice.diagnoses[0].launches, advice.diagnoses[0].limit, advice.notes) == (
+        1,
+        "DRAM",
+        [],
+    )

@@ -21,7 +21,7 @@ constexpr size_t kMostRanges = 16;
 
 struct Range {
   double duration, blocks, threads;
-  bool fp64;
+  bool fp64, streaming;
 };
 
 struct CounterImage {
@@ -53,13 +53,23 @@ bool ends_with(const std::string& text, const std::string& end) {
   return text.size() >= end.size() && text.compare(text.size() - end.size(), end.size(), end) == 0;
 }
 
-/// The first three are what a GPU counts too. A kernel with "fp64" in its name fills that pipe.
+/// The first three are what a GPU counts too. A kernel with "fp64" in its name fills that pipe,
+/// and "increment" fills the DRAM.
 double value_of(const std::string& metric, const Range& range) {
   if (metric == "gpu__time_duration.sum") return range.duration;
   if (metric == "sm__ctas_launched.sum") return range.blocks;
   if (metric == "smsp__threads_launched.sum") return range.threads;
   if (range.fp64 && metric.find("pipe_fp64") != metric.npos) return 95;
+  if (range.fp64 && metric.rfind("sm__throughput", 0) == 0) return 95;
+  if (ends_with(metric, "fma_pred_on.sum.peak_sustained"))
+    return metric.find("dfma") != metric.npos ? 8448 : 16896;
+  if (ends_with(metric, "_pred_on.sum.per_cycle_elapsed"))
+    return range.fp64 && metric.find("dfma") != metric.npos ? 0.95 * 8448 : 0;
+  if (range.streaming && metric.rfind("gpu__dram_throughput", 0) == 0) return 92;
   if (metric.find("aperture") != metric.npos) return 0;
+  if (metric.find("issue_active.avg.per_cycle") != metric.npos) return 0.1;
+  if (metric.find("_mem_local_") != metric.npos || metric.find("_mem_shared") != metric.npos)
+    return 0;
   if (metric.find(".pct") != metric.npos) return 1 + std::fmod(range.threads + metric.size(), 17);
   return range.threads * (ends_with(metric, ".per_second") ? 8e9 / range.duration : 8);
 }
@@ -82,7 +92,8 @@ bool standin::replay(const Work& work) {
   if (found == profilers.end() || !found->second->started) return false;
   const Range range{static_cast<double>(work.duration), static_cast<double>(work.blocks()),
                     static_cast<double>(work.threads()),
-                    work.function->name.find("fp64") != std::string::npos};
+                    work.function->name.find("fp64") != std::string::npos,
+                    work.function->name == "increment"};
   for (long i = 0; i <= option("extra_ranges"); ++i) found->second->measured.push_back(range);
   lock.unlock();
   sleep_until(work.start + work.duration);

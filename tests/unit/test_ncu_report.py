@@ -101,7 +101,7 @@ def test_a_missing_file_or_a_folder(tmp_path):
 def test_a_kernels_name_stays_text(saved):
     path = saved(report("[bold]k\x1b[2J:smile:é".encode()))
     shown = command("analyze", path, env={"PYTHONIOENCODING": "ascii"}).stdout
-    assert r"[bold]k\x1b[2J:smile:\xe9: 1 launch" in shown
+    assert r"[bold]k\x1b[2J:smile:\xe9: launch-bound" in shown
     document = json.loads(command("analyze", path, "--format", "json").stdout)
     assert document["findings"][0]["kernel"] == "[bold]k\x1b[2J:smile:é"
 

@@ -7,29 +7,40 @@ from support import command
 
 import kernelprof as kp
 
-RULES = ("HighPipeUtilization", "MemoryApertureUsage")
+SAMPLER_CHECKS = {"PCSamplingData", "PMSamplingData"}
+SYNTHETIC_RULES = {"HighPipeUtilization", "MemoryApertureUsage"}
 
 
-def expected(verdicts):
-    return [
-        {
-            "rule": verdict["rule"],
-            "title": verdict["title"],
-            "severity": verdict["severity"],
-            "focus_metrics": verdict["focus_metrics"],
-            "speedup_type": verdict["speedup_type"] if gain else None,
-            "speedup_percent": pytest.approx(verdict["speedup_percent"], abs=0.1) if gain else None,
-        }
-        for verdict in verdicts
-        for gain in [(verdict["speedup_percent"] or 0) > 0]
-        if verdict["rule"] in RULES and verdict["severity"] in ("ok", "optimization")
-    ]
+def is_finding(verdict):
+    closing_remark = (verdict["rule"], verdict["severity"]) == ("CPIStall", "ok")
+    return verdict["severity"] in ("ok", "optimization") and not closing_remark
 
 
-def comparable(findings):
-    keys = ("rule", "title", "severity", "focus_metrics", "speedup_type", "speedup_percent")
-    ours = [{key: finding[key] for key in keys} for finding in findings]
-    return sorted(ours, key=lambda finding: (finding["rule"], finding["title"]))
+def matches(finding, verdict):
+    if (verdict["speedup_percent"] or 0) > 0:
+        speedup = (verdict["speedup_type"], pytest.approx(verdict["speedup_percent"], abs=0.1))
+    else:
+        speedup = (None, None)
+    return (
+        (finding["rule"], finding["severity"]) == (verdict["rule"], verdict["severity"])
+        and verdict["title"] in ("", finding["title"])
+        and finding["focus_metrics"] == verdict["focus_metrics"]
+        and (finding["speedup_type"], finding["speedup_percent"]) == speedup
+    )
+
+
+def unexpected(findings, verdicts):
+    """Asserts that each verdict has a finding of its own, and returns the other findings."""
+    left = list(findings)
+    for verdict in filter(is_finding, verdicts):
+        match = next((finding for finding in left if matches(finding, verdict)), None)
+        assert match, (verdict, [f for f in left if f["rule"] == verdict["rule"]])
+        left.remove(match)
+    return left
+
+
+def complaints(verdicts):
+    return {v["rule"] for v in verdicts if v["severity"] in ("warning", "error")} - SAMPLER_CHECKS
 
 
 def test_real_reports(data):
@@ -43,8 +54,10 @@ def test_real_reports(data):
         for launch in launches:
             ours = [finding for finding in findings if finding["launch"] == launch["index"]]
             assert {finding["kernel"] for finding in ours} <= {launch["kernel"]}
-            assert comparable(ours) == expected(launch["verdicts"]), (name, launch["index"])
-            compared += len(ours)
+            assert all(finding["title"] and finding["message"] for finding in ours)
+            more = {finding["rule"] for finding in unexpected(ours, launch["verdicts"])}
+            assert more <= complaints(launch["verdicts"]), (name, launch["index"])
+            compared += sum(map(is_finding, launch["verdicts"]))
     assert compared
 
 
@@ -53,8 +66,7 @@ def test_synthetic_cases(data):
     assert cases
     for case in cases:
         advice = kp.rules.evaluate(case["metrics"], tuple(case["compute_capability"]))
-        complaints = {v["rule"] for v in case["expected"] if v["severity"] in ("warning", "error")}
         aborted = {v["rule"] for v in case["expected"] if v["severity"] == "error"}
-        ours = [vars(finding) for finding in advice if finding.rule not in aborted]
-        assert comparable(ours) == expected(case["expected"]), case["name"]
-        assert complaints <= {skipped.rule for skipped in advice.skipped}, case["name"]
+        ours = [vars(finding) for finding in advice if finding.rule in SYNTHETIC_RULES - aborted]
+        assert unexpected(ours, case["expected"]) == [], case["name"]
+        assert complaints(case["expected"]) <= {s.rule for s in advice.skipped}, case["name"]

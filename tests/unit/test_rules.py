@@ -19,6 +19,10 @@ FROM_HOST = {
 LINK = {"pcie__read_bytes.sum.per_second": 30e9, "pcie__write_bytes.sum.per_second": 10e9}
 
 
+def missing(advice):
+    return {skipped.rule: skipped.missing for skipped in advice.skipped}
+
+
 @pytest.mark.parametrize(
     ("use", "title", "severity", "speedup"),
     [
@@ -38,7 +42,7 @@ def test_pipe_bands(use, title, severity, speedup):
 def test_a_value_that_is_no_measurement_skips_the_rule(unmeasured):
     advice = kp.rules.evaluate({FMA: 50, FP64: unmeasured}, (8, 0))
     assert list(advice) == []
-    assert (advice.skipped[0].rule, advice.skipped[0].missing) == ("HighPipeUtilization", [FP64])
+    assert missing(advice)["HighPipeUtilization"] == [FP64]
 
 
 def test_the_aperture_speedup_is_the_remote_share_times_the_links_shortfall():
@@ -53,7 +57,7 @@ def test_without_link_rates_the_finding_has_no_speedup():
     assert [(f.title, f.speedup_type, f.speedup_percent) for f in advice] == [
         ("System Memory Usage", None, None)
     ]
-    assert advice.skipped[-1].missing == list(LINK)
+    assert missing(advice)["MemoryApertureUsage"] == list(LINK)
 
 
 @pytest.mark.parametrize(

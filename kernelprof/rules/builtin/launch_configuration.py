@@ -55,7 +55,7 @@ def _block_size(launch: Launch, threads: float) -> Verdict:
     )
     return Verdict(
         "Block Size",
-        f"Blocks of {threads:.0f} threads leave {idle:.0%} of their warps' lanes unused.",
+        f"A block size of {threads:.0f} leaves {idle:.0%} of the warps' lanes unused.",
         WHOLE_WARPS,
         max((gain for gain in gains if gain is not None), default=None),
         ("global", 100 * idle),
@@ -65,10 +65,10 @@ def _block_size(launch: Launch, threads: float) -> Verdict:
 
 def _small_grid(launch: Launch, blocks: float, multiprocessors: float) -> Verdict:
     idle = max(0, 1 - blocks / multiprocessors)
-    effect = f"{idle:.0%} of them get nothing" if idle else "some have no second block to turn to"
+    effect = f"{idle:.0%} of them get no block" if idle else "some have no second block to turn to"
     return Verdict(
         "Small Grid",
-        f"The grid has {blocks:.0f} blocks for {multiprocessors:.0f} multiprocessors, so {effect}.",
+        f"With a grid of {blocks:.0f} for {multiprocessors:.0f} multiprocessors, {effect}.",
         MORE_BLOCKS,
         launch.limits.less_idling(idle),
         ("global", 100 * idle),

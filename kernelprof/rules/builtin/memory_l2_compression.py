@@ -65,7 +65,7 @@ def _check(launch: Launch) -> Results:
         yield Verdict("Low Compression Rate", message, ORDINARY_MEMORY, 0, speedup, focus)
     if 0 < metrics[WRITTEN] < FEW_BYTES_PER_SECTOR * sent:
         message = f"Only {metrics[WRITTEN] / sent:.1f} bytes are written per sector compressed."
-        yield Verdict("Access Pattern", message, COALESCE, None, speedup, focus)
+        yield Verdict("Access Pattern", message, COALESCE, None, speedup, focus, symptom=True)
 
 
 def _metrics(cc: int) -> list[str]:

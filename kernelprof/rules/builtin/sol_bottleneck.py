@@ -151,7 +151,9 @@ def _check(launch: Launch) -> Results:
         verdict.message += f" The kernel is at the {busiest.side} limit."
     elif max(compute, memory) < BOUND_PERCENT and metrics.get(WAVES, 1) < 1:
         verdict.title, verdict.fix, verdict.focus = "Small Grid", MORE_BLOCKS, (WAVES,)
-        verdict.message += f" The grid fills only {metrics[WAVES]:.0%} of the GPU's block slots."
+        verdict.message += (
+            f" The grid fills only {100 * metrics[WAVES]:.2g}% of the GPU's block slots."
+        )
         verdict.gain = launch.limits.less_idling(1 - metrics[WAVES])
         verdict.evidence = (WAVES, COMPUTE, MEMORY)
     elif max(compute, memory) < BOUND_PERCENT:
@@ -161,6 +163,7 @@ def _check(launch: Launch) -> Results:
             (COMPUTE, MEMORY),
         )
         verdict.message += " No unit is near its limit, so the time goes on waiting."
+        verdict.symptom = True
         if WAVES not in metrics:
             verdict.message += " A small grid would look the same, and its size is not known."
             yield Skipped(NAME, [WAVES], partial=True)

@@ -1,0 +1,59 @@
+"""Prints docs/rules.md, from the rules' own files."""
+
+import textwrap
+from collections.abc import Iterator
+from types import ModuleType
+
+from kernelprof.model.language import LANGUAGES
+from kernelprof.rules.builtin import MODULES
+from kernelprof.rules.rule import Fix
+
+INTRODUCTION = """# Rules
+
+<!-- Written by docs/write_rules.py: change the files in kernelprof/rules/builtin instead. -->
+
+The rules keep Nsight Compute's identifiers, titles, thresholds and speedups. [Advice](advice.md)
+explains how their findings are ranked. `kernelprof analyze --all` lists the metrics that each lacks.
+"""
+
+
+def fixes_of(module: ModuleType) -> list[Fix]:
+    return [value for value in vars(module).values() if isinstance(value, Fix)]
+
+
+def paragraph(text: str, indent: str = "") -> str:
+    return textwrap.fill(
+        text, 100, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+
+
+def plain(text: str) -> str:
+    """With Markdown's marks escaped, except inside code."""
+    parts = text.split("`")
+    for mark in "_*<":
+        parts[::2] = [part.replace(mark, f"\\{mark}") for part in parts[::2]]
+    return "`".join(parts)
+
+
+def sections() -> Iterator[str]:
+    yield INTRODUCTION
+    for module in MODULES:
+        yield f"## {module.NAME}\n\n{module.__doc__.strip()}\n"
+        links = [
+            f"[{fix.step}](#{fix.step.replace(',', '').replace(' ', '-')})"
+            for fix in fixes_of(module)
+        ]
+        if links:
+            yield "Fixes:\n" + ";\n".join(links) + ".\n"
+    yield "## Fixes\n\nA RawKernel gets the CUDA C++ wording where there is none for CuPy.\n"
+    for fix in dict.fromkeys(fix for module in MODULES for fix in fixes_of(module)):
+        yield f"### {fix.step[0].upper()}{fix.step[1:]}\n\n{paragraph(plain(fix.how))}\n"
+        examples = [(name, getattr(fix, key)) for key, name in LANGUAGES.items()]
+        if lines := [
+            paragraph(f"- {name}: {plain(text)}", "  ") for name, text in examples if text
+        ]:
+            yield "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    print("\n".join(sections()), end="")

@@ -1,0 +1,101 @@
+import json
+
+import pytest
+from support import command
+
+import kernelprof as kp
+from kernelprof.rules import custom
+
+HITS = "lts__t_sector_hit_rate.pct"
+RULES = f"""
+    import kernelprof as kp
+
+    @kp.rule(metrics=["{HITS}"])
+    def broken(metrics):
+        return 1 / 0
+
+    @kp.rule(metrics=["{HITS}"], name="ColdL2")
+    def cold(metrics):
+        if metrics["{HITS}"] < 50:
+            return "Most L2 accesses miss."
+"""
+
+
+@pytest.fixture(autouse=True)
+def _no_rules_left_behind():
+    yield
+    custom.REGISTERED.clear()
+
+
+@pytest.fixture
+def export(tmp_path):
+    (tmp_path / "a.csv").write_text(f"ID,Kernel Name,{HITS}\n,,%\n0,cold,10\n1,warm,90\n")
+    return tmp_path / "a.csv"
+
+
+def analyzed(*arguments, **options):
+    result = command("analyze", *arguments, "--format", "json", **options)
+    return result.returncode, json.loads(result.stdout)
+
+
+def test_a_rule_that_raises_is_reported_and_the_others_run(export, script):
+    status, document = analyzed(export, "--rules", script(RULES), "--fail-on", "error")
+    found = {(f["rule"], f["kernel"]): f for f in document["findings"]}
+    assert set(found) == {("broken", "cold"), ("broken", "warm"), ("ColdL2", "cold")}
+    assert found["ColdL2", "cold"]["evidence"] == {HITS: 10}
+    assert "ZeroDivisionError" in found["broken", "cold"]["message"]
+    assert "script.py, line 6" in found["broken", "cold"]["message"]
+    assert status == 1
+
+
+def test_an_entry_point_is_found_and_a_broken_one_is_noted(export, script, tmp_path):
+    script(RULES, "house_rules.py")
+    (tmp_path / "house-1.dist-info").mkdir()
+    script("Name: house\nVersion: 1\n", "house-1.dist-info/METADATA")
+    script(
+        "[kernelprof.rules]\ngone = absent\nhouse = house_rules\n",
+        "house-1.dist-info/entry_points.txt",
+    )
+    _, document = analyzed(export, env={"PYTHONPATH": str(tmp_path)})
+    assert "ColdL2" in {finding["rule"] for finding in document["findings"]}
+    assert "'gone'" in document["notes"][0]
+
+
+def test_a_finding_is_ranked_with_the_others_and_its_metrics_are_collected():
+    @kp.rule(metrics=HITS)
+    def cold(metrics):
+        yield kp.Finding(
+            title="Cold L2", message="Misses.", fix="Tile it.", expected_gain_percent=140
+        )
+
+    advice = kp.rules.evaluate({HITS: 1, "launch__block_size": 7}, (9, 0))
+    assert [(f.rule, f.expected_gain_percent) for f in advice] == [
+        ("cold", 100),
+        ("LaunchConfiguration", None),
+    ]
+    assert advice.diagnoses[0].fix == "Tile it."
+    assert kp.rules.evaluate({}, (9, 0)).skipped[-1].missing == [HITS]
+    assert HITS in kp.metrics.plan("auto", "gh100").metrics
+
+
+def test_a_wrong_answer_is_reported():
+    kp.rule(metrics=HITS, name="Odd")(lambda metrics: 42)
+    (finding,) = kp.rules.evaluate({HITS: 1}, (9, 0))
+    assert (finding.severity, "not 42" in finding.message) == ("error", True)
+
+
+def test_a_rule_must_declare_its_metrics_and_have_its_own_name():
+    with pytest.raises(kp.UsageError, match="name the metrics"):
+        kp.rule(lambda metrics: None)
+    with pytest.raises(kp.UsageError, match="cannot be called 'CPIStall'"):
+        kp.rule(HITS, name="CPIStall")(print)
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [("def (", "SyntaxError"), ("x = 1", "defines no rule"), (None, "no such file")],
+)
+def test_a_bad_file_of_rules_gets_one_message(export, script, source, cause):
+    result = command("analyze", export, "--rules", script(source) if source else "absent.py")
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert cause in result.stderr
