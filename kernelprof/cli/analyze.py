@@ -1,57 +1,54 @@
 """`kernelprof analyze`."""
 
-from enum import StrEnum
+import contextlib
+import gc
+import sys
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Annotated, cast
 
-import typer
-
-from kernelprof.cli.output import Format, FormatOption, RulesOption, print_json
+from kernelprof.cli.output import (
+    CHECK_FAILED,
+    DONE,
+    declare_format,
+    declare_repeatable,
+    declare_rules,
+    print_json,
+)
 from kernelprof.model.errors import UsageError
-from kernelprof.model.language import Language
-
-CHECK_FAILED = 1
-
-
-class Threshold(StrEnum):
-    OPTIMIZATION = "optimization"
-    WARNING = "warning"
-    ERROR = "error"
+from kernelprof.model.finding import SEVERITIES
+from kernelprof.model.language import LANGUAGES
 
 
-def analyze(
-    file: Annotated[
-        Path, typer.Argument(help="An Nsight Compute report (.ncu-rep) or CSV export.")
-    ],
-    kernel: Annotated[
-        list[str] | None, typer.Option(help="Only kernels that match this glob; repeatable.")
-    ] = None,
-    rule: Annotated[
-        list[str] | None, typer.Option(help="Only this rule's findings; repeatable.")
-    ] = None,
-    everything: Annotated[
-        bool, typer.Option("--all", help="Show minor findings and missing metrics in full.")
-    ] = False,
-    fail_on: Annotated[
-        Threshold | None, typer.Option(help="Exit with 1 on a finding of this severity or worse.")
-    ] = None,
-    language: Annotated[
-        str | None, typer.Option(help="Of the fixes: numba, cupy, triton or cuda.")
-    ] = None,
-    rule_files: RulesOption = None,
-    output_format: FormatOption = Format.TABLE,
-) -> None:
+def declare(parser: ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help="an Nsight Compute report (.ncu-rep) or CSV export")
+    declare_repeatable(parser, "--kernel", "GLOB", "only the kernels that match")
+    declare_repeatable(parser, "--rule", "NAME", "only this rule's findings")
+    parser.add_argument(
+        "--all", action="store_true", help="show minor findings and missing metrics in full"
+    )
+    parser.add_argument(
+        "--fail-on", choices=SEVERITIES[1:], help="exit with 1 on a finding this severe, or worse"
+    )
+    parser.add_argument(
+        "--language", choices=LANGUAGES, help="of the fixes, if not each kernel's own"
+    )
+    declare_rules(parser)
+    declare_format(parser)
+
+
+def execute(options: Namespace) -> int:
     """Say what bounds each kernel of a recording, and what to change. It needs no GPU."""
+    gc.disable()  # what is made here is kept to the end, so looking for garbage only costs time
     from kernelprof.formats.reader import read
-    from kernelprof.model.finding import SEVERITIES
     from kernelprof.rules import engine, load
 
-    for path in rule_files or ():
-        load(path)
-    recording = read(file)
-    rules = [name.strip() for names in rule or () for name in names.split(",")]
-    advice = engine.advise(recording, kernel or (), rules, cast(Language | None, language))
-    if output_format == Format.JSON:
+    rules = [name.strip() for names in options.rule for name in names.split(",")]
+    with contextlib.redirect_stdout(sys.stderr):  # users' rules may print
+        for path in options.rules:
+            load(path)
+        recording = read(options.file)
+        advice = engine.advise(recording, options.kernel, rules, options.language)
+    if options.format == "json":
         print_json(advice.to_dict() | {"warnings": recording.warnings})
     else:
         from kernelprof.report.advice import print_advice
@@ -60,12 +57,17 @@ def analyze(
 
         console = console_for()
         print_origin(console, recording)
-        print_advice(console, advice, recording, everything or bool(rules))
+        print_advice(console, advice, recording, options.all or bool(rules))
         print_warnings(console, recording.warnings)
-    if fail_on:
-        failing = SEVERITIES[SEVERITIES.index(fail_on.value) :]
-        if count := sum(finding.severity in failing for finding in advice):
-            typer.echo(f"kernelprof: findings of severity {fail_on} or worse: {count:,}", err=True)
-            raise typer.Exit(CHECK_FAILED)
-        if not advice.checked:
-            raise UsageError(f"--fail-on has nothing to judge: {file} lacks the rules' metrics")
+    if not options.fail_on:
+        return DONE
+    failing = SEVERITIES[SEVERITIES.index(options.fail_on) :]
+    if count := sum(finding.severity in failing for finding in advice):
+        print(
+            f"kernelprof: findings of severity {options.fail_on} or worse: {count:,}",
+            file=sys.stderr,
+        )
+        return CHECK_FAILED
+    if not advice.checked:
+        raise UsageError(f"--fail-on has nothing to judge: {options.file} lacks the rules' metrics")
+    return DONE

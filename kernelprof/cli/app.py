@@ -1,9 +1,12 @@
-"""The `kernelprof` command. Errors become exit statuses here, and nowhere else."""
+"""The `kernelprof` command. Errors become exit statuses here, and nowhere else.
 
+It uses argparse, as importing Typer would take a third of the time of a short analysis.
+"""
+
+import argparse
+import os
+import signal
 import sys
-from typing import Annotated
-
-import typer
 
 from kernelprof import __version__
 from kernelprof.capture.script import Script
@@ -13,44 +16,41 @@ from kernelprof.model.text import printable
 
 BAD_USAGE = 2
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-app.command(context_settings={"allow_interspersed_args": False})(run.run)
-app.command()(analyze.analyze)
-app.command()(metrics.metrics)
-app.command()(doctor.doctor)
+_COMMANDS = {"run": run, "analyze": analyze, "metrics": metrics, "doctor": doctor}
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"kernelprof {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """How long a GPU kernel took, why, and what to change."""
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "kernelprof", description="How long a GPU kernel took, why, and what to change."
+    )
+    parser.add_argument("--version", action="version", version=f"kernelprof {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        purpose = module.execute.__doc__
+        module.declare(
+            commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        )
+    return parser
 
 
 def main() -> None:
-    # A script runs after Typer has finished, which would otherwise handle its exceptions.
-    scripts: list[Script] = []
-    hook = sys.excepthook
+    parser = _parser()
+    options = parser.parse_args()
+    if options.command is None:
+        parser.print_help(sys.stderr)
+        sys.exit(BAD_USAGE)
     try:
-        app(prog_name="kernelprof", obj=scripts)
+        outcome: int | Script = _COMMANDS[options.command].execute(options)
+        sys.stdout.flush()
     except KernelprofError as error:
         print(f"kernelprof: {printable(str(error))}", file=sys.stderr)
         sys.exit(BAD_USAGE)
-    except SystemExit:
-        if not scripts:
-            raise
-    sys.excepthook = hook
-    scripts[0].execute()
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)  # a normal exit would try to flush again
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    # A script runs out here, so that its exceptions stay its own.
+    if isinstance(outcome, Script):
+        outcome.execute()
+    else:
+        sys.exit(outcome)

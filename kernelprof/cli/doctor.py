@@ -1,21 +1,24 @@
 """`kernelprof doctor`."""
 
+from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
-import typer
-
-from kernelprof.cli.output import TableFormat, TableFormatOption, print_csv, print_json
+from kernelprof.cli.output import CHECK_FAILED, DONE, declare_format, print_csv, print_json
 
 
-def doctor(output_format: TableFormatOption = TableFormat.TABLE) -> None:
+def declare(parser: ArgumentParser) -> None:
+    declare_format(parser, one_table=True)
+
+
+def execute(options: Namespace) -> int:
     """Check what GPU profiling needs, and say how to fix what is missing."""
     from kernelprof.capture.health import Check, run_checks
     from kernelprof.report.terminal import console_for, print_prose
 
     checks = run_checks()
-    if output_format == TableFormat.JSON:
+    if options.format == "json":
         print_json({"checks": [asdict(check) for check in checks]})
-    elif output_format == TableFormat.CSV:
+    elif options.format == "csv":
         print_csv(Check, checks)
     else:
         console = console_for()
@@ -25,5 +28,4 @@ def doctor(output_format: TableFormatOption = TableFormat.TABLE) -> None:
             print_prose(console, check.detail, indent=5)
             if check.fix:
                 print_prose(console, f"Fix: {check.fix}", "bold", indent=5)
-    if not all(check.ok for check in checks):
-        raise typer.Exit(1)
+    return DONE if all(check.ok for check in checks) else CHECK_FAILED

@@ -1,46 +1,44 @@
 """`kernelprof metrics`."""
 
+from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-from kernelprof.cli.output import TableFormat, TableFormatOption, print_csv, print_json
+from kernelprof.cli.output import DONE, declare_format, declare_repeatable, print_csv, print_json
 from kernelprof.model.errors import UsageError, unknown_name
 
 
-def metrics(
-    glob: Annotated[
-        str | None, typer.Argument(help="Such as 'dram__*'. With a dot, it matches full names.")
-    ] = None,
-    chip: Annotated[str | None, typer.Option(help="Such as gh100. Default: this GPU's.")] = None,
-    plan: Annotated[
-        list[str] | None,
-        typer.Option(help="Count the passes of these presets or metrics, separated by commas."),
-    ] = None,
-    output_format: TableFormatOption = TableFormat.TABLE,
-) -> None:
+def declare(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "glob", nargs="?", help="such as 'dram__*'; with a dot, it matches full names"
+    )
+    parser.add_argument("--chip", help="such as gh100; by default, this GPU's")
+    declare_repeatable(parser, "--plan", "A,B", "count the passes of these presets or metrics")
+    declare_format(parser, one_table=True)
+
+
+def execute(options: Namespace) -> int:
     """List a chip's hardware metrics, or plan their collection. It needs no GPU."""
     from kernelprof import metrics as known
     from kernelprof.model.units import counted
     from kernelprof.report.terminal import console_for, print_prose
 
+    plan, glob = options.plan, options.glob
     if plan and glob:
         raise UsageError("give either a glob or --plan; separate the planned names with commas")
-    catalog = known.catalog(chip or _present_chip())
+    catalog = known.catalog(options.chip or _present_chip())
     document: dict[str, Any] = {"chip": catalog.chip}
     if plan:
         planned = known.plan(plan, catalog.chip)
         listed = [catalog[name] for name in planned.metrics]
         document["passes"] = planned.passes
     elif not (listed := catalog.find(glob or "*")):
-        assert glob is not None
         hint = "" if "*" in glob else f"A glob such as '*{glob}*' matches part of a name."
         raise unknown_name(f"{catalog.chip} metric", glob, catalog.near(glob), hint)
 
-    if output_format == TableFormat.JSON:
+    if options.format == "json":
         print_json(document | {"metrics": [asdict(metric) for metric in listed]})
-    elif output_format == TableFormat.CSV:
+    elif options.format == "csv":
         print_csv(known.Metric, listed)
     else:
         console = console_for()
@@ -51,6 +49,7 @@ def metrics(
         if plan:
             closing += f", in {counted(planned.passes, 'pass', 'passes')}"
         print_prose(console, f"{closing}.")
+    return DONE
 
 
 def _present_chip() -> str:

@@ -3,43 +3,34 @@
 import csv
 import json
 import sys
+from argparse import ArgumentParser
 from collections.abc import Sequence
 from dataclasses import asdict, fields
-from enum import StrEnum
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+DONE, CHECK_FAILED = 0, 1
 
 
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
+def declare_format(parser: ArgumentParser, one_table: bool = False) -> None:
+    formats = ("table", "json", "csv") if one_table else ("table", "json")
+    parser.add_argument(
+        "--format", choices=formats, default="table", help="how to print the result"
+    )
 
 
-class TableFormat(StrEnum):
-    """For a result that is one table."""
-
-    TABLE = "table"
-    JSON = "json"
-    CSV = "csv"
+def declare_repeatable(parser: ArgumentParser, flag: str, metavar: str, purpose: str) -> None:
+    parser.add_argument(
+        flag, action="append", default=[], metavar=metavar, help=f"{purpose}; repeatable"
+    )
 
 
-FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
-TableFormatOption = Annotated[
-    TableFormat, typer.Option("--format", help="How to print the result.")
-]
-
-
-RulesOption = Annotated[
-    list[Path] | None,
-    typer.Option("--rules", help="A Python file, or a folder, of your own rules; repeatable."),
-]
+def declare_rules(parser: ArgumentParser) -> None:
+    declare_repeatable(parser, "--rules", "PATH", "a Python file, or a folder, of your own rules")
 
 
 def print_json(document: dict[str, Any]) -> None:
     # Indenting is several times slower, and only people need it.
-    print(json.dumps(document, indent=2 if sys.stdout.isatty() else None))
+    print(json.dumps(document, indent=2 if sys.stdout.isatty() else None, check_circular=False))
 
 
 def print_csv(row_type: type, rows: Sequence[Any]) -> None:

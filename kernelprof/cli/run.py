@@ -3,61 +3,70 @@
 from __future__ import annotations
 
 import atexit
-import concurrent.futures.thread  # noqa: F401  pandas needs it, and it cannot be imported at exit
 import contextlib
 import json
 import os
 import sys
-from typing import TYPE_CHECKING, Annotated, TextIO
-
-import typer
+from argparse import REMAINDER, ArgumentParser, Namespace
+from typing import TYPE_CHECKING, TextIO
 
 from kernelprof.capture.script import Script
-from kernelprof.cli.output import Format, FormatOption, RulesOption
+from kernelprof.cli.output import declare_format, declare_repeatable, declare_rules
+from kernelprof.model.errors import UsageError
 
 if TYPE_CHECKING:
     from kernelprof.capture.background import BackgroundRecorder
 
 
-def run(
-    context: typer.Context,
-    script: Annotated[str, typer.Argument(help="The Python file to run.")],
-    arguments: Annotated[list[str] | None, typer.Argument(help="Passed to the script.")] = None,
-    toolkit: Annotated[str, typer.Option(help="auto, cupti, event or host.")] = "auto",
-    metrics: Annotated[
-        list[str] | None, typer.Option(help="Presets or metric names, separated by commas.")
-    ] = None,
-    metric_kernels: Annotated[
-        list[str] | None, typer.Option(help="A glob for the kernels that get counters; repeatable.")
-    ] = None,
-    metric_skip: Annotated[int, typer.Option(help="Launches of each kernel to pass over.")] = 0,
-    metric_limit: Annotated[
-        str, typer.Option(metavar="N|all", help="Launches of each kernel to replay.")
-    ] = "5",
-    rule_files: RulesOption = None,
-    output_format: FormatOption = Format.TABLE,
-) -> None:
+def declare(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] script.py [arguments]"
+    parser.add_argument("program", nargs=REMAINDER, metavar="script.py", help="and its arguments")
+    parser.add_argument("--toolkit", default="auto", help="auto, cupti, event or host")
+    declare_repeatable(parser, "--metrics", "A,B", "presets or metric names, such as auto")
+    declare_repeatable(parser, "--metric-kernels", "GLOB", "the kernels that get counters")
+    parser.add_argument(
+        "--metric-skip",
+        type=int,
+        default=0,
+        metavar="N",
+        help="launches of each kernel to pass over",
+    )
+    parser.add_argument(
+        "--metric-limit", default="5", metavar="N|all", help="launches of each kernel to replay"
+    )
+    declare_rules(parser)
+    declare_format(parser)
+
+
+def execute(options: Namespace) -> Script:
     """Profile a Python script, then print the summary and the advice."""
-    from kernelprof.capture import options
     from kernelprof.capture.background import BackgroundRecorder
+    from kernelprof.capture.options import check_counters, check_toolkit
     from kernelprof.rules import load
 
-    for path in rule_files or ():
+    words = options.program[options.program[:1] == ["--"] :]
+    if not words:
+        raise UsageError("give the script to run, as in `kernelprof run script.py`")
+    if options.metric_limit != "all" and not options.metric_limit.isdecimal():
+        raise UsageError(
+            f"--metric-limit is a number of launches, or all, not {options.metric_limit!r}"
+        )
+    limit = None if options.metric_limit == "all" else int(options.metric_limit)
+    for path in options.rules:
         load(path)
-    if metric_limit != "all" and not metric_limit.isdecimal():
-        raise typer.BadParameter("give a number of launches, or all", param_hint="--metric-limit")
-    limit = None if metric_limit == "all" else int(metric_limit)
-    counters = options.check_counters(metrics, metric_kernels or None, metric_skip, limit)
-    program = Script(script, arguments or [])
-    recorder = BackgroundRecorder(options.check_toolkit(toolkit, counters), counters)
+    counters = check_counters(
+        options.metrics or None, options.metric_kernels or None, options.metric_skip, limit
+    )
+    program = Script(words[0], words[1:])
+    recorder = BackgroundRecorder(check_toolkit(options.toolkit, counters), counters)
     # These run in reverse order, after the script's threads and its own exit handlers.
     atexit.register(program.restore_exit_status)
-    atexit.register(_finish, recorder, output_format, os.getpid(), list(sys.path), sys.stdout)
-    context.obj.append(program)
+    atexit.register(_finish, recorder, options.format, os.getpid(), list(sys.path), sys.stdout)
+    return program
 
 
 def _finish(
-    recorder: BackgroundRecorder, output_format: Format, pid: int, path: list[str], out: TextIO
+    recorder: BackgroundRecorder, output_format: str, pid: int, path: list[str], out: TextIO
 ) -> None:
     if os.getpid() != pid:
         return
@@ -74,7 +83,7 @@ def _finish(
         _report(recorder, output_format, file)
 
 
-def _report(recorder: BackgroundRecorder, output_format: Format, file: TextIO) -> None:
+def _report(recorder: BackgroundRecorder, output_format: str, file: TextIO) -> None:
     from kernelprof.model.statistics import Overview
     from kernelprof.report.advice import print_advice
     from kernelprof.report.summary import print_summary, summary_document
@@ -83,7 +92,7 @@ def _report(recorder: BackgroundRecorder, output_format: Format, file: TextIO) -
 
     overview = Overview(recorder.recording())
     advice = advise(overview.recording)
-    if output_format == Format.JSON:
+    if output_format == "json":
         # One line, the last, as the script's own output comes before it.
         print("\n" + json.dumps(summary_document(overview) | advice.to_dict()), file=file)
         return

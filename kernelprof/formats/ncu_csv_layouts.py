@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from kernelprof.formats.csv_numbers import MISSING
+from kernelprof.formats.ncu_launches import unread
 from kernelprof.formats.ncu_units import metric_name
 from kernelprof.model.columns import Array, strings
 
@@ -146,8 +147,7 @@ def _read_wide(header: list[str], body: str, delimiter: str) -> Sheet:
             ok and (kind or "Kernel").strip().startswith("Kernel")
             for ok, kind in zip(is_launch, kinds, strict=True)
         ]
-        if others := sum(is_launch) - sum(kernels):
-            warnings.append(f"{others} results for ranges, graphs or command lists were not read.")
+        warnings = unread(sum(is_launch) - sum(kernels))
         is_launch = kernels
     table = _keep(table, np.flatnonzero(is_launch))
     described = {key: table.column(keys.index(key)).to_pylist() for key in FACTS if key in keys}

@@ -19,6 +19,13 @@ _LIMITS = [
 _BARRIER_LIMIT = "launch__occupancy_limit_barriers"
 
 
+def unread(results: int) -> list[str]:
+    """The warning, if any, for results that are not a kernel's."""
+    return (
+        [f"{results} results for ranges, graphs or command lists were not read."] if results else []
+    )
+
+
 def recording(
     launches: Sequence[dict[str, Any]],
     counters: CounterTable,

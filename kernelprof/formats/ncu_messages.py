@@ -1,5 +1,6 @@
 """The protobuf messages of an `.ncu-rep` file, with only the fields that we read."""
 
+import functools
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -27,6 +28,16 @@ _MESSAGES = {
     "Metric": {1: "uint32 name", 2: "Value value", 3: "bytes[] instances"},
     "Source": {1: "uint64 id", 4: "bytes binary"},
     "SourceReference": {1: "uint64 id"},
+    # Declared as one message, a kernel's metrics are merged, which gathers each field in a list.
+    "MergedKernel": {13: "MergedMetrics metrics"},
+    "MergedMetrics": {1: "uint32[] name", 2: "MergedValues value"},
+    "MergedValues": {
+        1: "bytes[] text",
+        2: "float[] f32",
+        3: "double[] f64",
+        4: "uint32[] u32",
+        5: "uint64[] u64",
+    },
     "Kernel": {
         5: "bytes symbol",
         6: "bytes name",
@@ -60,5 +71,6 @@ def _declare() -> descriptor_pool.DescriptorPool:
 _POOL = _declare()
 
 
+@functools.cache
 def message_class(name: str) -> Any:
     return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(name))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import compress
 
 import numpy as np
 
@@ -113,9 +114,11 @@ class Subjects:
     def _measured(self, row: int) -> dict[str, float]:
         if self._value_row[row] < 0:
             return {}
-        values = self._values[self._value_row[row]].tolist()
+        values = self._values[self._value_row[row]]
         # NaN fails the test too. No counter is negative: that is a failed measurement.
-        return {name: v for name, v in zip(self._names, values, strict=True) if v >= 0}
+        return dict(
+            compress(zip(self._names, values.tolist(), strict=True), (values >= 0).tolist())
+        )
 
     def _sample(self, name: str, row: int) -> Sample:
         metrics, duration = self._measured(row), float(self._timings.durations[row])
