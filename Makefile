@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 DEST ?= gpu-check
+REPORTS ?= ../shared/data/ncu
 BIN = $(VENV)/bin
 NATIVE = setup.py pyproject.toml $(shell find csrc -type f)
 CXX_FILES = $(shell find csrc tests benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.cu')
@@ -27,6 +28,8 @@ format: $(VENV)/.dev
 
 benchmark: $(VENV)/.dev
 	$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/analysis.py $(REPORTS)
+	$(BIN)/python benchmarks/passes.py $(REPORTS)
 
 # Uses $(PYTHON) as it is, and no network.
 gpu-check:

@@ -116,7 +116,8 @@ def main() -> None:
                 for _ in range(3)
             ]
             ours, peer = map(statistics.median, zip(*rounds, strict=True))
-            what = f"{LAUNCHES:,} launches, {path.suffix} of {path.stat().st_size / 1e6:.0f} MB, {output}"
+            megabytes = path.stat().st_size // 10**6
+            what = f"{LAUNCHES:,} launches, {path.suffix} of {megabytes} MB, {output}"
             target = f"under {LIMIT_SECONDS} s"
             print(
                 Result(what, ours, "s", "a bare csv.reader", peer, target, ours < LIMIT_SECONDS),

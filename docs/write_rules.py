@@ -13,7 +13,7 @@ INTRODUCTION = """# Rules
 <!-- Written by docs/write_rules.py: change the files in kernelprof/rules/builtin instead. -->
 
 The rules keep Nsight Compute's identifiers, titles, thresholds and speedups. [Advice](advice.md)
-explains how their findings are ranked. `kernelprof analyze --all` lists the metrics that each lacks.
+explains how their findings are ranked. `kernelprof analyze --all` lists what each lacks.
 """
 
 

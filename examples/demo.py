@@ -17,8 +17,8 @@ else:
 
     size, degree = 1 << 24, 1024
 
-metrics = "advice" if probe.toolkit == "cupti" else None
-with kp.profile(metrics=metrics, metric_limit=1) as p:
+metrics = "auto" if probe.toolkit == "cupti" else None
+with kp.profile(metrics=metrics, metric_limit=2) as p:
     with kp.region("upload"):
         x, y = (kernels.upload(np.full(size, 0.5, np.float32)) for _ in range(2))
     for _ in range(20):

@@ -35,9 +35,8 @@ def explain(
         )
     call: Any = fn if type(fn) is Decorated else kernel(fn)
     name = call._kp_decoration.label.name
-    # The follow-up must not be crowded out by the first call's repeats of a kernel.
-    options: dict[str, Any] = {"metric_limit": 1} if once else {"metric_limit": None}
-    with profile(metrics="advice" if once else "auto", **options) as p:
+    # "auto" stops by itself, after two launches of each shape.
+    with profile(metrics="advice" if once else "auto", metric_limit=1 if once else None) as p:
         if p.reads_counters and not once:
             print(
                 f"kernelprof: {printable(name)} will be called twice if its first counters call "

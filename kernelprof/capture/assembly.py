@@ -115,6 +115,9 @@ class _Assembly:
         labelled = on_host | tree.names_launch[scope]
         # Labels and symbols have ids of their own; the sign keeps them apart.
         name_ids = np.where(labelled, -tree.label[scope].astype(np.int64), rows["symbol"])
+        # A function's declared work is its launch's, if that is all it gave the GPU to do.
+        sole = tree.is_call & (tree.sum_by_scope(self._launches) == 1)
+        sole[tree.parent] = sole[self._copies["scope"]] = False
         table = {
             "name": columns.named(
                 name_ids,
@@ -130,7 +133,7 @@ class _Assembly:
             "block": columns.shapes(rows["block"]),
             "replayed": columns.numbers(replayed),
             **{name: _integers(rows[name]) for name in (*_MEASURED, *_ATTRIBUTES)},
-            **self._work_columns(np.where(labelled, scope, 0)),
+            **self._work_columns(np.where(labelled | sole[scope], scope, 0)),
         }
         return make_table(LAUNCHES, len(rows), table)
 

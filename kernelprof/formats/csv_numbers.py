@@ -38,6 +38,12 @@ def looks_numeric(cell: str) -> bool:
     return _LOOKS_NUMERIC.fullmatch(cell) is not None
 
 
+def whole(cell: str) -> int | None:
+    """An id or an index, which pandas may have saved as 7.0, and a spreadsheet as 1,234."""
+    digits = re.sub(f"[.,]0{{1,2}}$|[.,{_SPACES}](?=\\d{{3}})", "", cell.strip())
+    return int(digits) if digits.isdecimal() and len(digits) < 19 else None
+
+
 def convention_of(cells: Iterable[str], as_written: bool) -> Convention:
     """The one that the cells' numbers fit.
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from kernelprof.formats import csv_numbers, ncu_launches, ncu_units
-from kernelprof.formats.csv_numbers import BadNumberError, Convention
+from kernelprof.formats.csv_numbers import BadNumberError, Convention, whole
 from kernelprof.formats.ncu_csv_layouts import LayoutError, Series, Sheet, read_sheet
 from kernelprof.model.columns import Array
 from kernelprof.model.counters import CounterTable
@@ -153,21 +153,17 @@ def _rounded_away(series: Series, numbers: Array) -> list[int]:
 
 
 def _launch(facts: dict[str, str]) -> dict[str, Any]:
-    def whole(key: str) -> int | None:
-        digits = re.sub(r"[^\w]", "", facts.get(key, ""))
-        return int(digits) if digits.isdecimal() and len(digits) < 19 else None
-
     full = facts.get("kernel name") or facts.get("demangled name") or facts.get("function name")
     if not full:
         raise LayoutError(f"has no kernel name for launch {facts['id']}")
     capability = _CAPABILITY.fullmatch(facts.get("cc", ""))
     device_name = facts.get("device__attribute_display_name") or facts.get("device name")
     return {
-        "name": facts.get("function name") or _function_name(full),
+        "name": facts.get("function name") or _function_name(full.removesuffix("..")),
         "symbol": facts.get("mangled name") or full,
-        "pid": whole("process id"),
-        "stream": whole("stream"),
-        "device": whole("device"),
+        "pid": whole(facts.get("process id", "")),
+        "stream": whole(facts.get("stream", "")),
+        "device": whole(facts.get("device", "")),
         "device_name": device_name,
         "capability": (int(capability[1]), int(capability[2] or 0)) if capability else None,
         "grid": _shape(facts.get("grid size", "")),

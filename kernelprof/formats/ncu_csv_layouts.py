@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from kernelprof.formats.csv_numbers import MISSING
+from kernelprof.formats.csv_numbers import MISSING, whole
 from kernelprof.formats.ncu_launches import unread
 from kernelprof.formats.ncu_units import metric_name
 from kernelprof.model.columns import Array, strings
@@ -100,7 +100,7 @@ def _read_details(keys: list[str], body: str, delimiter: str) -> Sheet:
                     "holds several exports with different columns; save each by itself"
                 )
             launch_of.clear()
-        if not identifier.isdecimal() or (len(row) == 1 and not body.endswith(f'"{identifier}"')):
+        if whole(identifier) is None or (len(row) == 1 and not body.endswith(f'"{identifier}"')):
             continue
         if len(row) < width:
             raise _cut_off(f"a row of launch {identifier} has {len(row)} of {width} cells")
@@ -139,7 +139,7 @@ def _read_wide(header: list[str], body: str, delimiter: str) -> Sheet:
     units = [unit for _, unit in labelled]
     if not any(units):
         units = _units(table, ids)
-    is_launch = [cell.isdecimal() for cell in ids]
+    is_launch = [whole(cell) is not None for cell in ids]
     warnings = []
     if "result type" in keys:
         kinds = table.column(keys.index("result type")).to_pylist()

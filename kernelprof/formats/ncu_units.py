@@ -10,9 +10,9 @@ _NANOSECONDS = {
     for prefix, factor in (("n", 1), ("u", 1e3), ("µ", 1e3), ("μ", 1e3), ("m", 1e6), ("", 1e9))
     for second in ("s", "second")
 }
-_PREFIXES = {"K": 1e3, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15}
-_BINARY_PREFIXES = {"Ki": 2.0**10, "Mi": 2.0**20, "Gi": 2.0**30, "Ti": 2.0**40}
-_SCALABLE = ("byte", "bytes", "B", "hz", "Hz")
+_PREFIXES = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
+_BINARY_PREFIXES = {"ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30, "ti": 2.0**40}
+_SCALABLE = ("byte", "bytes", "b", "hz")
 _FACTORS = {
     prefix + unit: factor
     for prefix, factor in (_PREFIXES | _BINARY_PREFIXES).items()
@@ -23,14 +23,14 @@ _FACTORS = {
 @functools.cache
 def scale(unit: str) -> float:
     """What makes a value one of nanoseconds, bytes, or either per second."""
-    top, _, bottom = unit.strip().partition("/")
+    top, _, bottom = unit.strip().lower().partition("/")
     # Nsight Compute scales "%/Kbyte" as if the prefix stood above the line.
     per = _NANOSECONDS[bottom] / 1e9 if bottom in _NANOSECONDS else 1 / _FACTORS.get(bottom, 1)
     return (_NANOSECONDS.get(top) or _FACTORS.get(top, 1)) / per
 
 
 def is_time(unit: str) -> bool:
-    return unit.strip() in _NANOSECONDS
+    return unit.strip().lower() in _NANOSECONDS
 
 
 DURATION = "gpu__time_duration.sum"
@@ -91,4 +91,4 @@ def metric_name(label: str, unit: str) -> str:
     key = label.lower().removesuffix(" [%]")
     if key == "memory throughput" and "/" in unit:
         return "dram__bytes.sum.per_second"
-    return _LABELS.get(key, label)
+    return _LABELS.get(key, label.lower() if label.isupper() and "__" in label else label)

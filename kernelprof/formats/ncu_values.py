@@ -42,7 +42,7 @@ class Values:
         self._names = names
         self._column_of: dict[str, int] = {}
         self._opcode_columns: dict[bytes, int] = {}
-        self._layouts: dict[tuple[int, ...], _Layout] = {}
+        self._layouts: dict[tuple[Any, ...], _Layout] = {}
         self._cells: list[tuple[int, Any, Array]] = []
         self._launches = 0
 
@@ -50,11 +50,11 @@ class Values:
         """Takes a kernel result and its parsed form, and returns the name of its device."""
         merged = message_class("MergedKernel").FromString(raw).metrics
         lists = [getattr(merged.value, kind) for kind in _NUMBERS]
-        key = (*merged.name[:], len(merged.value.text), *map(len, lists))
+        key = (np.asarray(merged.name).tobytes(), len(merged.value.text), *map(len, lists))
         metrics, layout = kernel.metrics, self._layouts.get(key)
         if layout is None or any(metrics[place].value.ByteSize() for place in layout.valueless):
             layout = self._layouts[key] = self._learn(metrics)
-        values = np.array([value for one in lists for value in one[:]], float)
+        values = np.concatenate([np.asarray(one, float) for one in lists])
         if len(values) != len(layout.columns):
             raise DamagedError("a metric has several values")
         self._cells.append((self._launches, layout.columns, values))

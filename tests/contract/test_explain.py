@@ -1,4 +1,4 @@
-"""metrics="auto" and explain. A one-block spin leaves every unit idle, which calls for the stalls."""
+"""metrics="auto" and explain. A one-block spin idles every unit, which calls for the stalls."""
 
 from support import US
 

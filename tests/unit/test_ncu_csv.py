@@ -1,6 +1,7 @@
 import csv
 import io
 
+import pandas as pd
 import pytest
 from support.counters import DURATION, ELAPSED
 
@@ -102,6 +103,12 @@ def test_a_file_cut_within_a_row_is_refused(load, layout):
 def test_what_cannot_be_read_is_named(load, content, cause):
     with pytest.raises(kp.FormatError, match=cause):
         load(content)
+
+
+def test_a_raw_page_that_pandas_saved_again(load):
+    table = pd.read_csv(io.StringIO(written(LAYOUTS["raw"])))
+    (record,) = load(table.to_csv()).records
+    assert (record.name, record.metrics) == ("gemm", VALUES)
 
 
 def test_a_value_rounded_to_zero_is_not_measured(load):
