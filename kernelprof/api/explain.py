@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from kernelprof.api.profile import profile
-from kernelprof.capture.decorated import Decorated
+from kernelprof.capture.decorated import Decorated, check_callable
 from kernelprof.capture.kernel import kernel
 from kernelprof.model.errors import UsageError
 from kernelprof.model.text import printable
@@ -33,10 +33,11 @@ def explain(
         raise UsageError(
             f"args must be a tuple of arguments, not a {type(args).__name__}; write (x,)"
         )
+    check_callable(fn)
     call: Any = fn if type(fn) is Decorated else kernel(fn)
     name = call._kp_decoration.label.name
-    # "auto" stops by itself, after two launches of each shape.
-    with profile(metrics="advice" if once else "auto", metric_limit=1 if once else None) as p:
+    # "auto" stops by itself, after two launches of each shape; with "advice", after one.
+    with profile(metrics="advice,auto" if once else "auto", metric_limit=None) as p:
         if p.reads_counters and not once:
             print(
                 f"kernelprof: {printable(name)} will be called twice if its first counters call "

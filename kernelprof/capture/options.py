@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kernelprof import _core, metrics, native
 from kernelprof.capture.survey import survey
 from kernelprof.metrics.adaptive import follow_ups
-from kernelprof.metrics.planning import Request, split_request
+from kernelprof.metrics.planning import Request, split_request, unknown_to_chip
 from kernelprof.model.errors import ToolkitError, UsageError
 
 TOOLKITS = ("cupti", "event", "host")
@@ -91,6 +91,10 @@ def start_counters(profiler: _core.KernelProfiler, counters: Counters) -> bool:
     options.metrics = {
         chip: list(metrics.plan(counters.names, chip).metrics) for chip in found.chips
     }
+    if {"auto", "advice"} & set(counters.names):
+        for chip in found.chips:
+            for problem in unknown_to_chip(chip):
+                profiler.warn(problem)
     if "auto" in counters.names:
         options.follow_ups = {
             chip: follow_ups(chip, first) for chip, first in options.metrics.items()

@@ -40,12 +40,12 @@ def execute(options: Namespace) -> int:
     """Say what bounds each kernel of a recording, and what to change. It needs no GPU."""
     gc.disable()  # what is made here is kept to the end, so looking for garbage only costs time
     from kernelprof.formats.reader import read
-    from kernelprof.rules import engine, load
+    from kernelprof.rules import custom, engine
 
     rules = [name.strip() for names in options.rule for name in names.split(",")]
     with contextlib.redirect_stdout(sys.stderr):  # users' rules may print
         for path in options.rules:
-            load(path)
+            custom.load(path)
         recording = read(options.file)
         advice = engine.advise(recording, options.kernel, rules, options.language)
     if options.format == "json":
@@ -68,6 +68,15 @@ def execute(options: Namespace) -> int:
             file=sys.stderr,
         )
         return CHECK_FAILED
-    if not advice.checked:
-        raise UsageError(f"--fail-on has nothing to judge: {options.file} lacks the rules' metrics")
+    asked = {name.lower() for name in rules or custom.REGISTERED}
+    unchecked = [
+        s for s in advice.skipped if s.rule.lower() in asked and s.rule not in advice.checked
+    ]
+    if unchecked or not advice.checked:
+        lacks = (
+            f"{unchecked[0].missing[0]}, for {unchecked[0].rule}"
+            if unchecked
+            else "the rules' metrics"
+        )
+        raise UsageError(f"--fail-on has nothing to judge: {options.file} lacks {lacks}")
     return DONE

@@ -12,8 +12,9 @@ from kernelprof.model.columns import Array, read
 
 MISSING = ("", "n/a", "N/A", "no data", "nan", "NaN", "-nan", "inf", "-inf", "#N/A", "-")
 
-_SPACES = " \u00a0\u202f'\u2019"
-_LOOKS_NUMERIC = re.compile(rf"[-+]?\d[\d.,{_SPACES}\ufffd]*([eE][-+]?\d+)?")
+# The last is what a no-break space becomes if the file is not in UTF-8.
+_SPACES = " \u00a0\u202f'\u2019\ufffd"
+_LOOKS_NUMERIC = re.compile(rf"[-+]?\d[\d.,{_SPACES}]*([eE][-+]?\d+)?")
 
 
 class BadNumberError(ValueError):

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from kernelprof.formats import csv_numbers, ncu_launches, ncu_units
 from kernelprof.formats.csv_numbers import BadNumberError, Convention, whole
-from kernelprof.formats.ncu_csv_layouts import LayoutError, Series, Sheet, read_sheet
+from kernelprof.formats.ncu_csv_layouts import LayoutError, Series, Sheet, kernel_name, read_sheet
 from kernelprof.model.columns import Array
 from kernelprof.model.counters import CounterTable
 from kernelprof.model.errors import FormatError
@@ -25,6 +25,8 @@ MOST_PREAMBLE_BYTES = 64 << 20
 _NAME_COLUMN = re.compile(r"(?:kernel|function|demangled) name", re.IGNORECASE)
 _ID_COLUMN = re.compile(r'(?:^|[,;\t|]) *"? *id *"? *(?:[,;\t|]|$)', re.IGNORECASE)
 _NEXT_DELIMITER = re.compile(r' *"? *([,;\t|])')
+_METRIC_COLUMN = re.compile(r"[a-z]__[a-z]|metric name|process id|duration \[", re.IGNORECASE)
+_WRITTEN_ROW = re.compile(r'"(?:\d*|ID)"(?:,|$)')
 # A spreadsheet may make 8.6 into 8,6, and 9.0 into 9.
 _CAPABILITY = re.compile(r"(\d{1,2})(?:[.,](\d)0*)?")
 
@@ -57,35 +59,50 @@ def read(path: Path, start: bytes, stream: BinaryIO) -> Recording:
         raise FormatError(f"{path} is cut off or damaged ({error}). Export it again.") from None
 
 
-def _find_header(text: str) -> tuple[int, str] | None:
-    """Where it starts, and its delimiter."""
+def _headers(text: str) -> Iterator[tuple[str, int, str]]:
+    """Each line that could be the header, with where it starts and its delimiter."""
     position = 0
     while name := _NAME_COLUMN.search(text, position):
         start = max(text.rfind(end, position, name.start()) for end in "\r\n") + 1
         position = next(re.compile(r"[\r\n]|\Z").finditer(text, name.end())).start()
         line = text[start:position]
-        delimiter = _NEXT_DELIMITER.match(text, name.end())
-        if delimiter and _ID_COLUMN.search(line):
-            return start, delimiter[1]
-        # The program's last output may lack a line end.
-        if delimiter and '"ID",' in line:
-            return start + line.index('"ID",'), delimiter[1]
-    return None
+        if delimiter := _NEXT_DELIMITER.match(text, name.end()):
+            if _ID_COLUMN.search(line):
+                yield line, start, delimiter[1]
+            elif '"ID",' in line:  # the program's last output may lack a line end
+                yield line, start + line.index('"ID",'), delimiter[1]
+
+
+def _find_header(text: str) -> tuple[int, str] | None:
+    """The program may have printed a table of its own, so one that names a metric is preferred."""
+    first = None
+    for line, start, delimiter in _headers(text):
+        if _METRIC_COLUMN.search(line):
+            return start, delimiter
+        first = first or (start, delimiter)
+    return first
 
 
 def _recording(text: str, delimiter: str) -> Recording:
     as_written = text.startswith('"ID","')
-    last_line = text[text.rfind("\n") + 1 :]
-    if (last_line.count('"') % 2 and last_line.lstrip('"')[:1].isdecimal()) or last_line == '"':
+    lines = text.split("\n")
+    if lines[-1].count('"') % 2 and re.match(r'"?\d|"$', lines[-1]):
         raise LayoutError("is cut off: it ends inside a cell. Copy it again, or export it anew")
-    # With no line end after it, a last comma is no proof of one more cell.
-    sheet = read_sheet(text.removesuffix(",") if as_written else text, delimiter)
+    may_be_cut = not as_written and lines[-1][-1:].isdecimal()
+    if as_written:
+        lines[-1] = lines[-1].removesuffix(",")  # with no line end, it is no proof of a cell
+        lines = list(filter(_WRITTEN_ROW.match, lines))
+    # No quote that a program printed may swallow the next line.
+    lines = [f'{line}"' if line.count('"') % 2 else line for line in lines]
+    sheet = read_sheet(lines, delimiter, as_written)
     if not sheet.facts:
         raise LayoutError("holds no launches: it is cut off, or no kernel was profiled")
     counters, rounded_away = _counters(sheet, as_written)
     if not counters.names:
         raise LayoutError("has no metrics: it is cut off, or is not from Nsight Compute")
     warnings = list(sheet.warnings)
+    if may_be_cut:
+        warnings.append("The file ends in a number with no line end: it may be cut off within it.")
     if rounded_away:
         warnings.append(
             f"{rounded_away:,} values were rounded to 0 in scaled units and count as not measured. "
@@ -153,9 +170,7 @@ def _rounded_away(series: Series, numbers: Array) -> list[int]:
 
 
 def _launch(facts: dict[str, str]) -> dict[str, Any]:
-    full = facts.get("kernel name") or facts.get("demangled name") or facts.get("function name")
-    if not full:
-        raise LayoutError(f"has no kernel name for launch {facts['id']}")
+    full = kernel_name(facts)
     capability = _CAPABILITY.fullmatch(facts.get("cc", ""))
     device_name = facts.get("device__attribute_display_name") or facts.get("device name")
     return {

@@ -6,9 +6,8 @@
 """
 
 import csv
-import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,8 +43,12 @@ _UNREAD = (
     "estimated speedup",
     "runtime improvement",
 )
+_NAMES = ("kernel name", "demangled name", "function name")
 _DETAILS = ("metric name", "metric unit", "metric value")
 _UNIT_IN_HEADER = re.compile(r"(.*?)\s*\[([^\[\]]*)\]")
+
+
+DamageTest = Callable[[str, int], bool]
 
 
 class LayoutError(ValueError):
@@ -68,21 +71,31 @@ class Sheet(NamedTuple):
     warnings: list[str]
 
 
-def read_sheet(text: str, delimiter: str) -> Sheet:
-    """`text` starts with the header."""
-    first_line, _, body = text.partition("\n")
-    header = [cell.strip() for cell in next(csv.reader([first_line], delimiter=delimiter))]
+def kernel_name(facts: dict[str, str]) -> str:
+    return next(filter(None, map(facts.get, _NAMES)), "")
+
+
+def read_sheet(lines: list[str], delimiter: str, as_written: bool) -> Sheet:
+    """`lines` start with the header, and end with an empty one if the file has a last line end."""
+    header = [cell.strip() for cell in next(csv.reader(lines[:1], delimiter=delimiter))]
     keys = [cell.lower() for cell in header]
+
+    def is_damaged(line: str, cells: int) -> bool:
+        """Whether a short row that starts with a number is a launch's, and not a program's."""
+        return as_written or line == lines[-1] or 2 * cells > len(header)
+
     if "metric name" in keys or "section name" in keys:
-        return _read_details(keys, body, delimiter)
-    return _read_wide(header, body, delimiter)
+        return _read_details(keys, lines[1:], delimiter, is_damaged)
+    return _read_wide(header, lines[1:], delimiter, is_damaged)
 
 
 def _cut_off(what: str) -> LayoutError:
     return LayoutError(f"is cut off or damaged ({what}). Copy it again, or export it anew")
 
 
-def _read_details(keys: list[str], body: str, delimiter: str) -> Sheet:
+def _read_details(
+    keys: list[str], lines: list[str], delimiter: str, is_damaged: DamageTest
+) -> Sheet:
     if missing := [key for key in _DETAILS if key not in keys]:
         raise _cut_off(f"it has no column {missing[0].title()!r}")
     name_at, unit_at, value_at = map(keys.index, _DETAILS)
@@ -92,7 +105,8 @@ def _read_details(keys: list[str], body: str, delimiter: str) -> Sheet:
     launch_of: dict[tuple[str, str], int] = {}
     found: dict[tuple[str, str], tuple[list[int], list[str]]] = {}
     width = max(name_at, unit_at, value_at, *places.values()) + 1
-    for row in _rows(body, delimiter):
+    for line in lines:
+        row = next(csv.reader([line], delimiter=delimiter), [])
         identifier = row[id_at].strip() if len(row) > id_at else ""
         if identifier.lower() == "id":  # another export follows, and counts from 0 again
             if [cell.strip().lower() for cell in row] != keys:
@@ -100,10 +114,12 @@ def _read_details(keys: list[str], body: str, delimiter: str) -> Sheet:
                     "holds several exports with different columns; save each by itself"
                 )
             launch_of.clear()
-        if whole(identifier) is None or (len(row) == 1 and not body.endswith(f'"{identifier}"')):
+        if whole(identifier) is None:
             continue
-        if len(row) < width:
+        if len(row) < width and is_damaged(line, len(row)):
             raise _cut_off(f"a row of launch {identifier} has {len(row)} of {width} cells")
+        if len(row) < width or not any(row[places[key]] for key in _NAMES if key in places):
+            continue  # the program's output
         launch = launch_of.setdefault((identifier, row[pid_at]), len(facts))
         if launch == len(facts):
             facts.append({key: row[place].strip() for key, place in places.items()})
@@ -123,23 +139,22 @@ def _read_details(keys: list[str], body: str, delimiter: str) -> Sheet:
     return Sheet(facts, series, [warning] if short else [])
 
 
-def _rows(body: str, delimiter: str) -> Iterator[list[str]]:
-    # Nsight Compute's messages may have unpaired quotes.
-    lines = (line for line in io.StringIO(body) if not line.startswith("=="))
-    yield from csv.reader(lines, delimiter=delimiter)
-
-
-def _read_wide(header: list[str], body: str, delimiter: str) -> Sheet:
+def _read_wide(
+    header: list[str], lines: list[str], delimiter: str, is_damaged: DamageTest
+) -> Sheet:
     labelled = [m.groups() if (m := _UNIT_IN_HEADER.fullmatch(h)) else (h, "") for h in header]
     keys = [label.lower() for label, _ in labelled]
-    table = _table(body, len(header), delimiter)
+    table = _table("\n".join(lines), len(header), delimiter, is_damaged)
     ids = [(cell or "").strip() for cell in table.column(keys.index("id")).to_pylist()]
     if any(cell.lower() == "id" for cell in ids):
         raise LayoutError("holds several exports, whose units may differ; save each by itself")
     units = [unit for _, unit in labelled]
     if not any(units):
         units = _units(table, ids)
-    is_launch = [whole(cell) is not None for cell in ids]
+    names = [table.column(keys.index(key)).to_pylist() for key in _NAMES if key in keys]
+    is_launch = [
+        whole(cell) is not None and any(named) for cell, *named in zip(ids, *names, strict=True)
+    ]
     warnings = []
     if "result type" in keys:
         kinds = table.column(keys.index("result type")).to_pylist()
@@ -164,12 +179,12 @@ def _read_wide(header: list[str], body: str, delimiter: str) -> Sheet:
     return Sheet(facts, series, warnings)
 
 
-def _table(body: str, width: int, delimiter: str) -> pa.Table:
+def _table(body: str, width: int, delimiter: str, is_damaged: DamageTest) -> pa.Table:
     starts_a_launch = re.compile(rf'"?\d+"?{re.escape(delimiter)}|"\d+"$')
     uneven = []
 
     def on_uneven_row(row: Any) -> str:
-        if starts_a_launch.match(row.text):
+        if starts_a_launch.match(row.text) and is_damaged(row.text, row.actual_columns):
             uneven.append(f"a launch's row has {row.actual_columns} of {width} cells")
         return "skip"  # a message, or the program's output
 

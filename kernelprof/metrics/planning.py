@@ -1,12 +1,13 @@
 """Turns a request for metrics into the names and passes that a chip needs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from kernelprof import _core
 from kernelprof.metrics import presets
 from kernelprof.metrics.catalogue import Catalog, catalog
 from kernelprof.model.errors import ToolkitError, UnknownNameError, UsageError, unknown_name
+from kernelprof.rules.custom import REGISTERED
 
 #: Presets and metric names; one string may hold several, separated by commas.
 Request = str | Iterable[str]
@@ -80,6 +81,15 @@ def plan(names: Request, chip: str) -> Plan:
             ) from error
         raise
     return Plan(known.chip, tuple(metrics), passes)
+
+
+def unknown_to_chip(chip: str) -> Iterator[str]:
+    """A warning for each metric of a user's rule that is neither counted nor computed."""
+    known = catalog(chip)
+    for rule in REGISTERED.values():
+        for name in rule.metrics(0):
+            if not name.startswith(_NSIGHT_ONLY) and not presets.collectable([name], known):
+                yield f"The rule {rule.name} cannot run: {_explain(name, known)}"
 
 
 def _explain(name: str, known: Catalog) -> UnknownNameError:

@@ -120,7 +120,9 @@ def _kernel(
         else:
             minor.append(finding.title)
     if minor:
-        yield Paragraph(f"Little or nothing to gain: {', '.join(minor)}.", 2, "detail")
+        yield Paragraph(
+            f"Little or nothing to gain: {', '.join(dict.fromkeys(minor))}.", 2, "detail"
+        )
 
 
 def _finding(repeats: list[Finding], same_fix_as: str | None) -> Iterator[Paragraph]:
@@ -128,10 +130,9 @@ def _finding(repeats: list[Finding], same_fix_as: str | None) -> Iterator[Paragr
     heading = f"[{finding.severity}] {finding.rule}: {finding.title}"
     yield Paragraph(heading, 2, finding.severity)
     if finding.expected_gain_percent is not None:
-        saving = f", or {duration(finding.saving_ns)} in all" if finding.saving_ns else ""
-        yield Paragraph(
-            f"Expected gain: {finding.expected_gain_percent:.0f}% of its time{saving}.", 4
-        )
+        gain = f"Expected gain: {finding.expected_gain_percent:.0f}% of the launch's time"
+        saving = f"; {duration(finding.saving_ns)} over all launches" if finding.saving_ns else ""
+        yield Paragraph(f"{gain}{saving}.", 4)
     yield Paragraph(finding.message, 4)
     if finding.fix:
         yield Paragraph(f"Fix: {f'as for {same_fix_as}.' if same_fix_as else finding.fix}", 4)

@@ -28,7 +28,9 @@ def print_advice(
         print_prose(console, text, _STYLES.get(role, ""), indent)
     if advice.skipped and recording.toolkit == "ncu":
         print_prose(
-            console, "Record with `--set full`, and keep the .ncu-rep, to get them.", indent=2
+            console,
+            "Nsight Compute's `--set full` records most metrics, and `--metrics` any.",
+            indent=2,
         )
     elif advice.skipped and not advice.notes:
         print_prose(

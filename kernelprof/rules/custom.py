@@ -4,7 +4,8 @@ import functools
 import math
 import os
 import runpy
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TypeVar
@@ -55,7 +56,7 @@ def _check(
         return
     try:
         answer = function({metric: launch.metrics[metric] for metric in needed})
-        many = isinstance(answer, Iterable) and not isinstance(answer, str)
+        many = isinstance(answer, Iterable) and not isinstance(answer, str | Mapping)
         for item in answer if many else [answer] if answer else []:  # type: ignore[union-attr]
             yield _verdict(name, needed, item)
     except (Exception, SystemExit) as error:
@@ -110,10 +111,13 @@ def load(path: str | os.PathLike[str]) -> None:
         raise UsageError(f"cannot load rules from {place}: there is no such file or folder")
     before = dict(REGISTERED)
     for file in sorted(place.glob("*.py")) if place.is_dir() else [place]:
+        sys.path.insert(0, folder := str(file.parent))  # for the modules beside it
         try:
             runpy.run_path(str(file), run_name="kernelprof_rules")
         except (Exception, SystemExit) as error:
             raise UsageError(f"cannot load rules from {file}: {_describe(error)}") from error
+        finally:
+            sys.path.remove(folder)
     if before == REGISTERED:
         raise UsageError(
             f"{place} defines no rule; decorate one with @kernelprof.rule(metrics=...)"

@@ -47,7 +47,20 @@ _ALL_PARTS = {
     limits.MEMORY: [part for part in limits.PARTS if not part.startswith("sm__")],
 }
 
-INPUTS = (DRAM_BYTES, DRAM_RATE, *_DIRECTIONS, *(percent for percent, _, _ in _SECTOR_USE))
+# Since 2025.3, Nsight Compute records these against elapsed cycles alone.
+_SM_CYCLES = ("sm__cycles_active.sum", "sm__cycles_elapsed.sum")
+_OF_ACTIVE = {
+    f"{stem}.pct_of_peak_sustained_elapsed": f"{stem}.pct_of_peak_sustained_active"
+    for stem in ("sm__instruction_throughput.avg", "sm__inst_issued.avg", "sm__inst_issued.max")
+}
+
+INPUTS = (
+    *_OF_ACTIVE,
+    DRAM_BYTES,
+    DRAM_RATE,
+    *_DIRECTIONS,
+    *(percent for percent, _, _ in _SECTOR_USE),
+)
 
 
 def spellings(name: str) -> list[str]:
@@ -78,5 +91,9 @@ def complete(metrics: dict[str, float]) -> None:
             metrics.setdefault(ratio, metrics[percent] / 100 * SECTOR_BYTES)
         if ratio in metrics:
             metrics.setdefault(most, SECTOR_BYTES)
+    active, elapsed = map(metrics.get, _SM_CYCLES)
+    for of_elapsed, of_active in _OF_ACTIVE.items():
+        if active and elapsed and of_elapsed in metrics:
+            metrics.setdefault(of_active, metrics[of_elapsed] * elapsed / active)
     if _DIRECTIONS[0] in metrics and _DIRECTIONS[1] in metrics:
         metrics.setdefault(DRAM_BYTES, metrics[_DIRECTIONS[0]] + metrics[_DIRECTIONS[1]])

@@ -80,7 +80,7 @@ def _state(sample: Sample, improvable: bool) -> _State:
         return state("launch", "launch-bound", brief, fix=FEWER_LAUNCHES)
     few_blocks = 0 < metrics.get(GRID_SIZE, 0) < metrics.get(MULTIPROCESSORS, 0) * FEW_WAVES
     if metrics.get(WAVES, 1) < FEW_WAVES and (limits.complete or few_blocks):
-        filled = f"the grid fills {100 * metrics[WAVES]:.2g}% of the GPU"
+        filled = f"the grid fills {metrics[WAVES]:.1%} of the GPU"
         return state("launch", "launch-bound", filled, fix=sol_bottleneck.MORE_BLOCKS)
     if limits.complete:
         return state("latency", "latency-bound", "nothing is near its limit")
@@ -113,11 +113,11 @@ def diagnose(kernel: Kernel, findings: Mapping[Key, Merged], bottleneck: Key | N
     best = _best(findings)
     state = _state(sample, improvable=best is not None)
     lead = best or bottleneck or _likeliest(findings, state.fix)
-    if state.fix is FEWER_LAUNCHES:
+    if state.fix is FEWER_LAUNCHES and not best:
         lead = None
     fix, gain = (findings[lead].first.fix, findings[lead].gain) if lead else (state.fix, None)
-    if lead and lead == bottleneck:
-        fix = state.fix or fix
+    if lead and lead == bottleneck and not best:
+        fix = state.fix or sol_bottleneck.MORE_IN_FLIGHT
     headline, step = f"{state.text}.", fix.step if fix else None
     if step:
         worth = f" (about {gain:.0f}% less time)" if gain and gain >= WORTHWHILE_PERCENT else ""

@@ -190,7 +190,7 @@ def _findings(
         kind, speedup = (
             verdict.speedup if verdict.speedup and verdict.speedup[1] > 0 else (None, None)
         )
-        small = gain is not None and gain < MINOR_GAIN_PERCENT
+        small = gains.get(key, MINOR_GAIN_PERCENT) < MINOR_GAIN_PERCENT
         yield Finding(
             *key,
             verdict.severity,

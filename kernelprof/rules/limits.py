@@ -78,8 +78,8 @@ UNITS = (DRAM, L2, L1, *PER_INSTRUCTION)
 PARTS = tuple(part for unit in UNITS for part in unit.parts)
 
 # What a throughput has beyond the units above.
-OTHER_COMPUTE = Unit("the SMs", "compute", whole=COMPUTE)
-OTHER_MEMORY = Unit("the memory system", "memory", whole=MEMORY)
+OTHER_COMPUTE = Unit("compute", "compute", whole=COMPUTE)
+OTHER_MEMORY = Unit("memory", "memory", whole=MEMORY)
 
 SHARED_LOAD = "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum.pct_of_peak_sustained_elapsed"
 

@@ -31,6 +31,12 @@ def notes_on(recording: Recording, gaps: Gaps, kernels: int) -> Iterator[str]:
             "load, coalescing, bank conflicts, stalls and divergence. The advice rests on times, "
             f"launch shapes and declared bytes. {refusal or _GET_COUNTERS}"
         )
+    if gaps.some_counters:
+        yield (
+            f"Not checked in {_listed(gaps.some_counters)}: the launches that took much of the "
+            "time, as those with counters were far shorter or longer. Reach them with metric_skip "
+            'or metric_limit; under metrics="auto", metric_limit=None costs two replays a shape.'
+        )
     if gaps.follow_up:
         yield (
             f"Not checked in {_listed(gaps.follow_up)}: what only a second set of counters shows. "

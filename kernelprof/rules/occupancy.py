@@ -1,10 +1,13 @@
 """What Nsight Compute works out from a launch's shape, under its names."""
 
 import functools
+import math
 from collections.abc import Mapping
 
 from kernelprof.model.device import Device
 from kernelprof.rules.limits import WAVES
+
+Shape = tuple[int, ...]
 
 WARP = 32
 SCHEDULERS_PER_SM = 4
@@ -33,6 +36,7 @@ _MULTIPROCESSORS = {
     **dict.fromkeys([(10, 1), (11, 0)], (1536, 228)),
 }
 
+_RESERVED_SHARED_BYTES = 1024
 _NO_CARVEOUT = -1
 
 
@@ -84,12 +88,12 @@ def add_warp_capacity(metrics: dict[str, float], capability: tuple[int, int] | N
 def add_launch_values(
     metrics: dict[str, float],
     device: Device | None,
-    blocks: int,
-    threads: int,
+    grid: Shape,
+    block: Shape,
     *resources: int | None,
 ) -> None:
     """Add to `metrics` those that it lacks; the other arguments are those of `launch_values`."""
-    values = launch_values(device, blocks, threads, *resources)
+    values = launch_values(device, grid, block, *resources)
     # Nsight Compute's own warp count is used only with its own count of slots.
     own_warps = THEORETICAL_WARPS in metrics
     for name, value in values.items():
@@ -100,13 +104,14 @@ def add_launch_values(
 @functools.lru_cache(maxsize=4096)
 def launch_values(
     device: Device | None,
-    blocks: int,
-    threads: int,
+    grid: Shape,
+    block: Shape,
     registers: int | None,
     shared_bytes: int | None,
     active_blocks: int | None,
 ) -> Mapping[str, float]:
-    """Those that the arguments decide. Unknown `blocks` and `threads` are 0."""
+    """Those that the arguments decide. An unknown `grid` or `block` is all zeros."""
+    blocks, threads = math.prod(grid), math.prod(block)
     capability = device.compute_capability if device else None
     multiprocessors = device.multiprocessors if device else None
     values: dict[str, float | None] = {
@@ -116,7 +121,16 @@ def launch_values(
         REGISTERS: registers,
         MULTIPROCESSORS: multiprocessors,
         **dict(zip(CAPABILITY, capability or (), strict=False)),
+        "device__attribute_l2_cache_size": device.l2_bytes if device else None,
+        "device__attribute_max_threads_per_multiprocessor": most_threads(capability),
     }
+    for what, shape in (("grid", grid), ("block", block)):
+        values |= {
+            f"launch__{what}_dim_{axis}": n or None for axis, n in zip("xyz", shape, strict=True)
+        }
+    if capability and shared_bytes is not None:
+        reserved = _RESERVED_SHARED_BYTES if capability >= (8, 0) else 0
+        values["launch__shared_mem_per_block"] = shared_bytes + reserved
     if capability and 0 < threads <= 1024 and registers is not None and shared_bytes is not None:
         limits = block_limits(capability, threads, registers, shared_bytes)
         if limits and active_blocks and active_blocks < min(limits.values()):

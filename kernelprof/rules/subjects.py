@@ -18,6 +18,10 @@ from kernelprof.rules.sample import Kernel, Sample
 
 #: Two launches whose times differ by more than this did different work.
 SAME_WORK_RATIO = 1.5
+#: A launch's counters stand for the launches within this factor of its time.
+SIMILAR_RATIO = 4
+#: If the other launches take this share of a kernel's time, one of them is looked at too.
+NOTABLE_SHARE = 0.2
 
 _ATTRIBUTES = ("device", "registers_per_thread", "shared_bytes", "active_blocks_per_sm")
 
@@ -30,8 +34,29 @@ class Gaps:
     """Names of kernels, by what they lack."""
 
     counters: list[str] = field(default_factory=list)
+    some_counters: list[str] = field(default_factory=list)
     follow_up: list[str] = field(default_factory=list)
     same_work: list[str] = field(default_factory=list)
+
+
+def _nearest(times: Array, chosen: Array) -> Array:
+    """For each launch, which of the `chosen` took about as long; -1 if none did."""
+    if not chosen.size:
+        return np.full(len(times), -1)
+    scale = np.log(np.maximum(times, 1))
+    order = np.argsort(scale[chosen], kind="stable")
+    known = scale[chosen][order]
+    place = np.searchsorted((known[1:] + known[:-1]) / 2, scale)
+    nearest = np.where(abs(known[place] - scale) <= np.log(SIMILAR_RATIO), order[place], -1)
+    nearest[chosen] = np.arange(len(chosen))
+    return nearest
+
+
+def _median_by_time(times: Array, weights: Array) -> int:
+    """Which launch is typical of the time spent, so that many trivial ones do not count."""
+    order = np.argsort(times, kind="stable")
+    spent = weights[order].cumsum()
+    return int(order[np.searchsorted(spent, spent[-1] / 2)])
 
 
 class Subjects:
@@ -43,11 +68,11 @@ class Subjects:
         self._timings = Timings(launches, "duration_ns")
         self._devices = {device.index: device for device in recording.devices}
         self._symbol_codes, self._symbols = read_texts(launches["symbol"])
-        volumes = [
-            read_shapes(launches[name]).prod(axis=1, dtype=float) for name in ("grid", "block")
-        ]
+        extents = [read_shapes(launches[name]) for name in ("grid", "block")]
         attributes = [read(launches[name]) for name in _ATTRIBUTES]
-        self._shapes = np.nan_to_num(np.column_stack([*volumes, *attributes]), nan=-1)
+        self._shapes = np.nan_to_num(np.column_stack([*extents, *attributes]), nan=-1).astype(
+            np.int64
+        )
 
         column_of = {name: column for column, name in enumerate(counters.names)}
         spelt = derived.find(wanted, column_of)
@@ -83,33 +108,28 @@ class Subjects:
             raise unknown_name("kernel", glob, on_gpu)
 
     def _kernel(self, name: str, rows: Array, language: Language) -> Kernel:
-        comparable = self._timings.comparable(rows)
-        mean = float(self._timings.durations[comparable].mean())
-        chosen = rows[self._has_counters[rows]]
-        if not chosen.size:
-            self.gaps.counters.append(name)
-            chosen = comparable[[self._typical(comparable)]]
-        times = self._times(chosen)
+        durations = self._timings.durations[rows]
+        timed = ~np.isnan(durations)
+        times = np.where(timed, durations, durations[timed].mean() if timed.any() else 0)
+        total = float(times.sum())
+        times = times if total else np.ones(len(rows))
+        chosen = np.flatnonzero(self._has_counters[rows])
+        stands_for = _nearest(times, chosen)
+        others = np.flatnonzero(stands_for < 0)
+        if times[others].sum() >= NOTABLE_SHARE * times.sum():
+            (self.gaps.some_counters if chosen.size else self.gaps.counters).append(name)
+            stands_for[others] = len(chosen)
+            chosen = np.append(chosen, others[_median_by_time(times[others], times[others])])
+        weights = np.bincount(stands_for + 1, times, len(chosen) + 1)[1:] / times.sum()
         return Kernel(
             name,
             language,
             len(rows),
-            mean * len(rows) if mean == mean else None,
-            [self._sample(name, row) for row in chosen.tolist()],
-            (times / times.sum()).tolist(),
-            self._typical(chosen),
+            total or None,
+            [self._sample(name, row) for row in rows[chosen].tolist()],
+            weights.tolist(),
+            _median_by_time(times[chosen], weights),
         )
-
-    def _times(self, rows: Array) -> Array:
-        times = np.nan_to_num(self._timings.durations[rows])
-        return times if times.any() else np.ones(len(rows))
-
-    def _typical(self, rows: Array) -> int:
-        """Which of them is the median by time spent, so that many trivial launches do not count."""
-        times = self._times(rows)
-        order = np.argsort(times, kind="stable")
-        spent = times[order].cumsum()
-        return int(order[np.searchsorted(spent, spent[-1] / 2)])
 
     def _measured(self, row: int) -> dict[str, float]:
         if self._value_row[row] < 0:
@@ -136,11 +156,12 @@ class Subjects:
                 self.gaps.same_work.append(name)
         if duration > 0:
             metrics.setdefault(DURATION, duration)
-        blocks, threads, index, *resources = (
-            None if value < 0 else int(value) for value in self._shapes[row].tolist()
+        shape = self._shapes[row].tolist()
+        device = self._devices.get(shape[6])
+        resources = (None if value < 0 else value for value in shape[7:])
+        occupancy.add_launch_values(
+            metrics, device, tuple(shape[:3]), tuple(shape[3:6]), *resources
         )
-        device = None if index is None else self._devices.get(index)
-        occupancy.add_launch_values(metrics, device, blocks or 0, threads or 0, *resources)
         derived.complete(metrics)
         declared = None
         if device and device.memory_bandwidth and duration > 0 and self._timings.bytes[row] > 0:

@@ -1,8 +1,9 @@
 """metrics="auto" and explain. A one-block spin idles every unit, which calls for the stalls."""
 
-from support import US
+from support import US, warned
 
 import kernelprof as kp
+from kernelprof.rules.custom import REGISTERED
 
 STALL = "smsp__average_warps_issue_stalled_wait_per_issue_active.ratio"
 
@@ -29,7 +30,7 @@ def test_auto_says_when_the_second_launch_never_came(gpu):
 def test_launches_that_did_different_work_are_not_joined(gpu):
     with kp.profile(metrics="auto") as p:
         gpu.spin(200 * US)
-        gpu.spin(900 * US)
+        gpu.spin(500 * US)
     assert "CPIStall" not in p.advice().checked
     assert "different amount of work" in p.advice().notes[0]
 
@@ -48,3 +49,31 @@ def test_explain_gives_notice_before_calling_twice(gpu, capsys):
     advice = kp.explain(step, (200 * US,), once=True)
     assert calls == [""]
     assert advice.skipped == []
+
+
+def test_short_launches_do_not_speak_for_long_ones(gpu):
+    with kp.profile(metrics="advice", metric_limit=2) as p:
+        for ns in (20 * US, 20 * US, 900 * US, 900 * US):
+            gpu.spin(ns)
+    advice = p.advice()
+    (diagnosis,) = advice.diagnoses
+    assert diagnosis.total_ns == sum(record.duration_ns for record in p.records)
+    assert (diagnosis.launch in (2, 3), diagnosis.limit) == (True, None)
+    assert "far shorter or longer" in advice.notes[0]
+
+
+def test_explain_once_reads_every_shape(gpu):
+    def step():
+        for threads in (33, 33, 65):
+            gpu.launch("spin", block=(threads, 1, 1), argument=100 * US)
+
+    advice = kp.explain(step, once=True)
+    assert {finding.launch for finding in advice if finding.rule == "SOLBottleneck"} == {0, 2}
+
+
+def test_a_mistyped_metric_of_a_users_rule_gets_near_matches(gpu, monkeypatch):
+    monkeypatch.setitem(REGISTERED, "Typo", None)
+    kp.rule("dram__byte.sum", name="Typo")(print)
+    with kp.profile(metrics="auto") as p:
+        gpu.spin(US)
+    assert warned(p, "'dram__bytes.sum'")

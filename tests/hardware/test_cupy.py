@@ -100,3 +100,16 @@ def test_replay_leaves_results_alone_and_counts_known_bytes(gpu):
     for direction in ("read", "write"):
         counted = p["increment"].metrics[f"dram__bytes_{direction}.sum"]
         assert counted == pytest.approx(values.nbytes, rel=0.1)
+
+
+def test_explain_finds_a_strided_store_from_kernel_level_counters():
+    source = """extern "C" __global__ void transpose(const float* a, float* b) {
+        int x = blockIdx.x * 32 + threadIdx.x, y = blockIdx.y * 8 + threadIdx.y;
+        b[x * 8192 + y] = a[y * 8192 + x];
+    }"""
+    a, b = cupy.ones((2, 8192, 8192), cupy.float32)
+    advice = kp.explain(cupy.RawKernel(source, "transpose"), ((256, 1024), (32, 8), (a, b)))
+    (finding,) = (f for f in advice if f.rule == "UncoalescedGlobalAccess")
+    # A warp's load takes 4 sectors and its store 32, where 4 would do.
+    assert finding.message.startswith("78% ") and "stores" in finding.message
+    assert "In CuPy: " in finding.fix

@@ -78,6 +78,23 @@ def test_a_finding_is_ranked_with_the_others_and_its_metrics_are_collected():
     assert HITS in kp.metrics.plan("auto", "gh100").metrics
 
 
+def test_a_folder_of_rules_can_share_a_module(export, script, tmp_path):
+    script("LIMIT = 50", "limits_of_ours.py")
+    script(
+        RULES.replace("< 50", "< LIMIT").replace("as kp", "as kp; from limits_of_ours import LIMIT")
+    )
+    assert "ColdL2" in {
+        finding["rule"] for finding in analyzed(export, "--rules", tmp_path)[1]["findings"]
+    }
+
+
+def test_a_gate_fails_if_a_rule_of_ones_own_could_not_run(export, script):
+    result = command(
+        "analyze", export, "--rules", script(RULES.replace(".pct", ".pc")), "--fail-on", "error"
+    )
+    assert (result.returncode, "hit_rate.pc, for broken" in result.stderr) == (2, True)
+
+
 def test_a_wrong_answer_is_reported():
     kp.rule(metrics=HITS, name="Odd")(lambda metrics: 42)
     (finding,) = kp.rules.evaluate({HITS: 1}, (9, 0))

@@ -25,7 +25,7 @@ def shape(record):
 def test_launch_values(launches):
     compared = set()
     for device, record in launches:
-        ours = occupancy.launch_values(device, math.prod(record.grid), *shape(record), None)
+        ours = occupancy.launch_values(device, record.grid, record.block, *shape(record)[1:], None)
         for name in ours.keys() & record.metrics.keys() - {SHARED_LIMIT}:
             assert ours[name] == pytest.approx(record.metrics[name], abs=0.01), (record.name, name)
             compared.add(name)
@@ -80,6 +80,14 @@ def test_kernel_level_counters_give_the_per_instruction_excess(launches):
         assert excess / total == pytest.approx(exact, abs=0.02), record.name
         wasteful += exact > 0
     assert wasteful > 3
+
+
+def test_loads_of_active_cycles_follow_from_those_of_elapsed_ones(data):
+    metrics = kp.load(data / "ncu/rtx5090-flash-attention-full.ncu-rep").records[0].metrics
+    derived.complete(metrics)
+    # A multiprocessor can issue four instructions a cycle.
+    issued = 100 * metrics["sm__inst_issued.avg.per_cycle_active"] / 4
+    assert metrics["sm__inst_issued.avg.pct_of_peak_sustained_active"] == pytest.approx(issued)
 
 
 def test_the_peak_bandwidth_is_the_data_sheets(data):

@@ -51,6 +51,14 @@ SAVED_AS = {
         b'==PROF== On\nSaid "\xff, 3\n' + written(rows).encode() + b"==PROF== Off\n"
     ),
     "after an unfinished line": lambda rows: b"done" + written(rows).encode(),
+    "amid output": lambda rows: (
+        b"| ID | Kernel Name | ms |\n"
+        + b'1024,0.53\n"open\n'.join(written([row]).encode() for row in [*rows, []])
+    ),
+    "with output, by a spreadsheet": lambda rows: respread(
+        [*rows, ["1024"] + [""] * 8], ",.", ";"
+    ).encode(),
+    "by a French one on Windows": lambda rows: respread(rows, "\xa0,", ";").encode("cp1252"),
     "by PowerShell": lambda rows: written(rows, lineterminator="\r\n").encode("utf-16"),
     "in a German locale": lambda rows: written(rows, ".,").encode(),
     "by a spreadsheet": lambda rows: respread(rows, ",.", ",").encode("utf-8-sig"),
@@ -109,6 +117,14 @@ def test_a_raw_page_that_pandas_saved_again(load):
     table = pd.read_csv(io.StringIO(written(LAYOUTS["raw"])))
     (record,) = load(table.to_csv()).records
     assert (record.name, record.metrics) == ("gemm", VALUES)
+
+
+def test_a_last_number_that_may_be_cut_gets_a_warning(load):
+    whole = f"ID,Kernel Name,{BYTES}\n,,byte\n0,k,1070\n"
+    assert [any("cut off" in w for w in load(text).warnings) for text in (whole, whole[:-2])] == [
+        False,
+        True,
+    ]
 
 
 def test_a_value_rounded_to_zero_is_not_measured(load):

@@ -24,6 +24,7 @@ from kernelprof.rules.builtin.sol_bottleneck import (
     USE_FLOAT32,
     USE_TENSOR_CORES,
 )
+from kernelprof.rules.limits import BOUND_PERCENT
 from kernelprof.rules.rule import OF_ACTIVE, Launch, Metrics, Results, Rule, Verdict, absent
 
 NAME = "HighPipeUtilization"
@@ -48,6 +49,7 @@ REMEDIES = {
     "ALU": FEWER_INSTRUCTIONS,
     "FMA": USE_TENSOR_CORES,
     "FP64": USE_FLOAT32,
+    "Shared": FEWER_INSTRUCTIONS,
     "TMA": REUSE_ON_CHIP,
 }
 
@@ -175,7 +177,9 @@ def _check(launch: Launch) -> Results:
             message += (
                 f" Within it, the {subpipes[busiest]} sub-pipe leads ({metrics[busiest]:.1f}%)."
             )
-            pipe = "FP64" if busiest == FP64 else pipe
+            # Half-precision arithmetic shares the pipe too, and has no counter of its own.
+            if metrics[busiest] >= use / 2:
+                pipe = "FP64" if busiest == FP64 else "Tensor"
     if use < HIGH:
         message += " No pipe holds the kernel back."
         yield Verdict("Balanced", message, severity="ok", evidence=[winner])
@@ -185,6 +189,8 @@ def _check(launch: Launch) -> Results:
         " ".join([message, *_instruction_mix(use, metrics, cc)]),
         REMEDIES.get(pipe, NARROWER_MATRICES),
         focus=[winner],
+        # A pipe can be busy while its multiprocessor is, in a launch that leaves many idle.
+        symptom=launch.limits.complete and launch.limits.peak < BOUND_PERCENT,
     )
 
 

@@ -58,7 +58,7 @@ def _check(launch: Launch) -> Results:
         focus.insert(1, sent_name)
         speedup = (
             "global",
-            (1 - success) * (1 - sent / metrics[SECTORS]) * metrics.get(DRAM_READS, 0),
+            (1 - success) * max(0, 1 - sent / metrics[SECTORS]) * metrics.get(DRAM_READS, 0),
         )
     if success < LOW_SUCCESS_PERCENT:
         message = f"Only {success:.0f}% of the {sent:,.0f} sectors sent to the compressor compress."

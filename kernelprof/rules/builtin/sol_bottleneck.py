@@ -88,8 +88,8 @@ USE_TENSOR_CORES = Fix(
 )
 NARROWER_MATRICES = Fix(
     "use a narrower number format",
-    "The tensor cores are the limit: only less matrix work, or a narrower format (float16, "
-    "float8, int8), makes it faster.",
+    "To take load off the tensor cores, do less matrix work, or use a narrower format (float16, "
+    "float8, int8).",
 )
 MORE_BLOCKS = Fix(
     "give each launch more parallel work",
@@ -151,9 +151,7 @@ def _check(launch: Launch) -> Results:
         verdict.message += f" The kernel is at the {busiest.side} limit."
     elif max(compute, memory) < BOUND_PERCENT and metrics.get(WAVES, 1) < 1:
         verdict.title, verdict.fix, verdict.focus = "Small Grid", MORE_BLOCKS, (WAVES,)
-        verdict.message += (
-            f" The grid fills only {100 * metrics[WAVES]:.2g}% of the GPU's block slots."
-        )
+        verdict.message += f" The grid fills only {metrics[WAVES]:.1%} of the GPU's block slots."
         verdict.gain = launch.limits.less_idling(1 - metrics[WAVES])
         verdict.evidence = (WAVES, COMPUTE, MEMORY)
     elif max(compute, memory) < BOUND_PERCENT:

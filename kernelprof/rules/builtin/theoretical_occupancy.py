@@ -65,8 +65,8 @@ def _check(launch: Launch) -> Results:
     occupancy = metrics[THEORETICAL_WARPS] / metrics[MOST_WARPS]
     blocks = min(metrics[name] for name in _LIMITERS)
     limiters = [name for name in _LIMITERS if metrics[name] == blocks]
-    if BLOCK_LIMITS["warps"] in limiters:  # then no saving of another resource can help
-        limiters = [BLOCK_LIMITS["warps"]]
+    # Once the slots have run out, no saving of another resource can help.
+    limiters = [name for name in limiters if _LIMITERS[name][1] is OTHER_BLOCK_SIZE] or limiters
     # More slots are of use only to blocks that now wait for a later wave.
     waves = metrics.get(WAVES)
     gain = gain_from_more_warps(launch, 1 - max(occupancy, 1 / max(waves, 1))) if waves else None
