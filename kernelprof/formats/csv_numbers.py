@@ -1,5 +1,6 @@
 """Numbers as a locale writes them. One file has one decimal mark."""
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -39,6 +40,7 @@ def looks_numeric(cell: str) -> bool:
     return _LOOKS_NUMERIC.fullmatch(cell) is not None
 
 
+@functools.lru_cache
 def whole(cell: str) -> int | None:
     """An id or an index, which pandas may have saved as 7.0, and a spreadsheet as 1,234."""
     digits = re.sub(f"[.,]0{{1,2}}$|[.,{_SPACES}](?=\\d{{3}})", "", cell.strip())

@@ -93,7 +93,10 @@ def _recording(text: str, delimiter: str) -> Recording:
         lines[-1] = lines[-1].removesuffix(",")  # with no line end, it is no proof of a cell
         lines = list(filter(_WRITTEN_ROW.match, lines))
     # No quote that a program printed may swallow the next line.
-    lines = [f'{line}"' if line.count('"') % 2 else line for line in lines]
+    closed = ('"', '",') if as_written else ()
+    lines = [
+        f'{line}"' if not line.endswith(closed) and line.count('"') % 2 else line for line in lines
+    ]
     sheet = read_sheet(lines, delimiter, as_written)
     if not sheet.facts:
         raise LayoutError("holds no launches: it is cut off, or no kernel was profiled")

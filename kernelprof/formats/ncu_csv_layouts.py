@@ -100,13 +100,13 @@ def _read_details(
         raise _cut_off(f"it has no column {missing[0].title()!r}")
     name_at, unit_at, value_at = map(keys.index, _DETAILS)
     places = {key: keys.index(key) for key in FACTS if key in keys}
+    names_at = [places[key] for key in _NAMES if key in places]
     id_at, pid_at = places["id"], places.get("process id", places["id"])
     facts: list[dict[str, str]] = []
     launch_of: dict[tuple[str, str], int] = {}
     found: dict[tuple[str, str], tuple[list[int], list[str]]] = {}
     width = max(name_at, unit_at, value_at, *places.values()) + 1
-    for line in lines:
-        row = next(csv.reader([line], delimiter=delimiter), [])
+    for line, row in zip(lines, csv.reader(lines, delimiter=delimiter), strict=False):
         identifier = row[id_at].strip() if len(row) > id_at else ""
         if identifier.lower() == "id":  # another export follows, and counts from 0 again
             if [cell.strip().lower() for cell in row] != keys:
@@ -118,7 +118,7 @@ def _read_details(
             continue
         if len(row) < width and is_damaged(line, len(row)):
             raise _cut_off(f"a row of launch {identifier} has {len(row)} of {width} cells")
-        if len(row) < width or not any(row[places[key]] for key in _NAMES if key in places):
+        if len(row) < width or not any(map(row.__getitem__, names_at)):
             continue  # the program's output
         launch = launch_of.setdefault((identifier, row[pid_at]), len(facts))
         if launch == len(facts):
