@@ -6,6 +6,7 @@ from typing import Self, SupportsInt
 
 from kernelprof import _core
 from kernelprof.capture import options
+from kernelprof.capture.counter_setup import start_counters
 from kernelprof.capture.events import dim3
 from kernelprof.capture.labels import checked_name
 from kernelprof.metrics.planning import Request
@@ -62,7 +63,7 @@ class KernelProfiler:
 
         False, with the reason in `warnings`, if counters cannot be read.
         """
-        return options.start_counters(self._native, options.check_counters(names, None, 0, None))
+        return start_counters(self._native, options.check_counters(names, None, 0, None))
 
     def get_device_name(self) -> str:
         return self._native.get_device_name()

@@ -1,13 +1,17 @@
-"""Checks a profile's options, and starts the toolkit and counters that they ask for."""
+"""Checks a profile's options, and starts the toolkit that they ask for."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from kernelprof import _core, metrics, native
+from kernelprof import _core, native
 from kernelprof.capture.survey import survey
-from kernelprof.metrics.adaptive import follow_ups
-from kernelprof.metrics.planning import Request, split_request, unknown_to_chip
 from kernelprof.model.errors import ToolkitError, UsageError
+
+if TYPE_CHECKING:
+    from kernelprof.metrics.planning import Request
 
 TOOLKITS = ("cupti", "event", "host")
 
@@ -45,7 +49,11 @@ def check_counters(
         globs = ()
     elif not globs or not all(isinstance(glob, str) for glob in globs):
         raise UsageError(f"metric_kernels must be a glob or a list of globs, not {kernels!r}")
-    names = () if request is None else tuple(split_request(request))
+    names: tuple[str, ...] = ()
+    if request is not None:  # only then are the catalogue and the rules worth importing
+        from kernelprof.metrics.planning import split_request
+
+        names = tuple(split_request(request))
     return Counters(names, tuple(map(str, globs)), skip, limit)
 
 
@@ -66,48 +74,3 @@ def start_toolkit(profiler: _core.KernelProfiler, wanted: str, with_chips: bool 
             passed_over.setdefault(str(error), []).append(name)
     for reason, names in passed_over.items():
         profiler.warn(f"Using the {name} toolkit instead of {' or '.join(names)}: {reason}.")
-
-
-def start_counters(profiler: _core.KernelProfiler, counters: Counters) -> bool:
-    """Whether they will be read. A wrong name raises even where they will not."""
-    options = _core.CounterOptions()
-    options.kernels, options.skip, options.limit = (
-        list(counters.kernels),
-        counters.skip,
-        counters.limit,
-    )
-    if not counters.names:
-        return profiler.reinit_with_metrics(options)
-    obstacle: str | None = f"only the cupti toolkit reads them, not {profiler.toolkit_name()}"
-    if profiler.toolkit_name() == "cupti":
-        found = survey(with_chips=True)
-        obstacle = found.no_counters
-        if unknown := [chip for chip in found.chips if chip not in metrics.chips()]:
-            obstacle = f"this CUPTI does not know the chip {unknown[0]}; install a newer one"
-    if obstacle:
-        _check_on_any_chip(counters.names)
-        profiler.warn(f"Counters are unavailable, though timing still works: {obstacle}.")
-        return False
-    options.metrics = {
-        chip: list(metrics.plan(counters.names, chip).metrics) for chip in found.chips
-    }
-    if {"auto", "advice"} & set(counters.names):
-        for chip in found.chips:
-            for problem in unknown_to_chip(chip):
-                profiler.warn(problem)
-    if "auto" in counters.names:
-        options.follow_ups = {
-            chip: follow_ups(chip, first) for chip, first in options.metrics.items()
-        }
-    return profiler.reinit_with_metrics(options)
-
-
-def _check_on_any_chip(names: tuple[str, ...]) -> None:
-    try:
-        chips = metrics.chips()
-    except ToolkitError:
-        return  # no catalogue to check against
-    for name in names:
-        if name in metrics.PRESETS or any(metrics.catalog(c).can_collect(name) for c in chips):
-            continue
-        metrics.plan([name], "GH100")  # raises, with near matches

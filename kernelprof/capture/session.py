@@ -61,9 +61,11 @@ class Session:
                 displaced._halt()
             try:
                 options.start_toolkit(self._profiler, toolkit, with_chips=bool(counters.names))
-                self.reads_counters = bool(counters.names) and options.start_counters(
-                    self._profiler, counters
-                )
+                self.reads_counters = False
+                if counters.names:
+                    from kernelprof.capture.counter_setup import start_counters
+
+                    self.reads_counters = start_counters(self._profiler, counters)
             except BaseException:
                 self._profiler.close()
                 if displaced and recorders:

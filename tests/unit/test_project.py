@@ -19,3 +19,11 @@ def test_the_demo_falls_back_to_its_cpu_twins_and_says_so():
     assert "CPU twins" in result.stdout
     table = result.stdout.partition("CPU kernels (host time)")[2]
     assert "saxpy" in table and "polynomial" in table
+
+
+def test_a_profile_without_metrics_imports_no_rules():
+    source = (
+        "import sys, kernelprof as kp; kp.kernel, kp.profile('host').start(); print(*sys.modules)"
+    )
+    modules = python("-c", source).stdout.split()
+    assert "kernelprof.capture.session" in modules and "kernelprof.rules" not in modules

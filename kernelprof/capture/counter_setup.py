@@ -1,0 +1,53 @@
+"""Turns a request for counters into the native core's options, for each chip present."""
+
+from kernelprof import _core, metrics
+from kernelprof.capture.options import Counters
+from kernelprof.capture.survey import survey
+from kernelprof.metrics.adaptive import follow_ups
+from kernelprof.metrics.planning import unknown_to_chip
+from kernelprof.model.errors import ToolkitError
+
+
+def start_counters(profiler: _core.KernelProfiler, counters: Counters) -> bool:
+    """Whether they will be read. A wrong name raises even where they will not."""
+    options = _core.CounterOptions()
+    options.kernels, options.skip, options.limit = (
+        list(counters.kernels),
+        counters.skip,
+        counters.limit,
+    )
+    if not counters.names:
+        return profiler.reinit_with_metrics(options)
+    obstacle: str | None = f"only the cupti toolkit reads them, not {profiler.toolkit_name()}"
+    if profiler.toolkit_name() == "cupti":
+        found = survey(with_chips=True)
+        obstacle = found.no_counters
+        if unknown := [chip for chip in found.chips if chip not in metrics.chips()]:
+            obstacle = f"this CUPTI does not know the chip {unknown[0]}; install a newer one"
+    if obstacle:
+        _check_on_any_chip(counters.names)
+        profiler.warn(f"Counters are unavailable, though timing still works: {obstacle}.")
+        return False
+    options.metrics = {
+        chip: list(metrics.plan(counters.names, chip).metrics) for chip in found.chips
+    }
+    if {"auto", "advice"} & set(counters.names):
+        for chip in found.chips:
+            for problem in unknown_to_chip(chip):
+                profiler.warn(problem)
+    if "auto" in counters.names:
+        options.follow_ups = {
+            chip: follow_ups(chip, first) for chip, first in options.metrics.items()
+        }
+    return profiler.reinit_with_metrics(options)
+
+
+def _check_on_any_chip(names: tuple[str, ...]) -> None:
+    try:
+        chips = metrics.chips()
+    except ToolkitError:
+        return  # no catalogue to check against
+    for name in names:
+        if name in metrics.PRESETS or any(metrics.catalog(c).can_collect(name) for c in chips):
+            continue
+        metrics.plan([name], "GH100")  # raises, with near matches
