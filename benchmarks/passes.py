@@ -18,10 +18,10 @@ from kernelprof.formats.reader import read
 from kernelprof.metrics.adaptive import follow_ups
 from kernelprof.metrics.presets import PER_INSTRUCTION
 from kernelprof.model.counters import CounterTable
+from kernelprof.model.metric_names import DURATION
 from kernelprof.model.recording import Recording
 from kernelprof.rules import derived
 from kernelprof.rules.engine import advise
-from kernelprof.rules.limits import DURATION
 
 CHIPS = {
     "Tesla T4": "TU104",

@@ -5,12 +5,11 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
 from kernelprof.model.errors import UsageError, unknown_name
-from kernelprof.model.lookup import NamedList, NameMap
+from kernelprof.model.lookup import NamedList, NameMap, matches
 
 # Arrow, Rich and the native core are imported where they are needed: starting a profile needs
 # neither of the first two, and reading a file must work without the last.
@@ -113,9 +112,7 @@ class Profile:
         return [
             kernel
             for kernel in self._read().by_name.values()
-            if any(
-                text == glob or fnmatchcase(text, glob) for text in (kernel.name, *kernel.symbols)
-            )
+            if matches(glob, (kernel.name, *kernel.symbols))
         ]
 
     def advice(

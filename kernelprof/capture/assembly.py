@@ -16,6 +16,7 @@ from kernelprof.model import columns
 from kernelprof.model.columns import Array
 from kernelprof.model.device import Device
 from kernelprof.model.recording import COPIES, LAUNCHES, REGIONS, Recording, make_table
+from kernelprof.model.refusal import counter_refusal
 
 #: "bytes" and "flops", by scope id, where a function gave them.
 Declared = Mapping[str, Mapping[int, float]]
@@ -74,7 +75,7 @@ class Collected:
         warnings = [*warnings, *assembly.caveats(launches, copies)]
         if dropped:
             warnings.append(f"CUPTI dropped {dropped:,} records, so counts and totals are too low.")
-        refused = any(warning.startswith("Counters are unavailable") for warning in warnings)
+        refused = counter_refusal(warnings)
         if self._reads_counters and not refused and not len(self._tables["counters"]):
             warnings.append(
                 "No launch has counters. Check metric_kernels, metric_skip and metric_limit; "

@@ -6,6 +6,7 @@ from kernelprof.capture.survey import survey
 from kernelprof.metrics.adaptive import follow_ups
 from kernelprof.metrics.planning import unknown_to_chip
 from kernelprof.model.errors import ToolkitError
+from kernelprof.model.refusal import NO_COUNTERS
 
 
 def start_counters(profiler: _core.KernelProfiler, counters: Counters) -> bool:
@@ -26,7 +27,7 @@ def start_counters(profiler: _core.KernelProfiler, counters: Counters) -> bool:
             obstacle = f"this CUPTI does not know the chip {unknown[0]}; install a newer one"
     if obstacle:
         _check_on_any_chip(counters.names)
-        profiler.warn(f"Counters are unavailable, though timing still works: {obstacle}.")
+        profiler.warn(f"{NO_COUNTERS}: {obstacle}.")
         return False
     options.metrics = {
         chip: list(metrics.plan(counters.names, chip).metrics) for chip in found.chips

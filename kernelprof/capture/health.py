@@ -11,7 +11,7 @@ from kernelprof import _core, native
 from kernelprof.capture import survey
 from kernelprof.capture.kernel_profiler import KernelProfiler
 from kernelprof.model.errors import KernelprofError, ToolkitError
-from kernelprof.rules.limits import DURATION
+from kernelprof.model.metric_names import DURATION
 
 _EMPTY_KERNEL = (
     b".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry probe() { ret; }\n\0"

@@ -17,6 +17,7 @@ from kernelprof.formats.ncu_csv_layouts import LayoutError, Series, Sheet, kerne
 from kernelprof.model.columns import Array
 from kernelprof.model.counters import CounterTable
 from kernelprof.model.errors import FormatError
+from kernelprof.model.metric_names import DURATION
 from kernelprof.model.recording import Recording
 
 #: The header must start within this many bytes, so that a large foreign file is refused quickly.
@@ -115,13 +116,9 @@ def _recording(text: str, delimiter: str) -> Recording:
 
 
 def _cells(sheet: Sheet) -> Iterator[str]:
-    for series in sheet.series:
-        if series.unit:
-            yield from map(str.strip, series.cells.unique().drop_null().to_pylist())
-    # A cell with no unit may be text, such as a version.
-    for series in sheet.series:
-        if not series.unit:
-            yield from map(str.strip, series.cells.unique().drop_null().to_pylist())
+    # Those with no unit come last, as they may be text, such as a version.
+    for series in sorted(sheet.series, key=lambda series: not series.unit):
+        yield from map(str.strip, series.cells.unique().drop_null().to_pylist())
 
 
 def _counters(sheet: Sheet, as_written: bool) -> tuple[CounterTable, int]:
@@ -149,7 +146,7 @@ def _numbers(series: Series, convention: Convention) -> Array:
         if series.name.startswith(("device__attribute_", "numa__", "nvlink__")) and not series.unit:
             return np.full(len(series.cells), np.nan)  # a list or a version
         raise BadNumberError(f"in {series.name}, {error}") from None
-    if series.name == ncu_units.DURATION and not ncu_units.is_time(series.unit):
+    if series.name == DURATION and not ncu_units.is_time(series.unit):
         raise LayoutError(
             f"gives its durations in {series.unit!r}, which is no unit of time. "
             "Keep the units when editing it, and save it as UTF-8"
@@ -161,7 +158,7 @@ def _rounded_away(series: Series, numbers: Array) -> list[int]:
     """A true zero is written as 0, and a small value in a large unit as 0.00."""
     scale = ncu_units.scale(series.unit)
     zeros = np.flatnonzero(numbers == 0).tolist() if scale > 1 else []
-    if not zeros or series.name == ncu_units.DURATION:
+    if not zeros or series.name == DURATION:
         return zeros
     coarse = {
         cell

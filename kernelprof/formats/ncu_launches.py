@@ -10,12 +10,10 @@ import numpy as np
 from kernelprof.model.counters import CounterTable
 from kernelprof.model.device import Device, peak_bandwidth
 from kernelprof.model.language import Language
+from kernelprof.model.metric_names import BLOCK_LIMITS, DURATION
 from kernelprof.model.recording import LAUNCHES, Recording, table_from_rows
 
 _DEVICE = "device__attribute_"
-_LIMITS = [
-    f"launch__occupancy_limit_{name}" for name in ("blocks", "registers", "shared_mem", "warps")
-]
 _BARRIER_LIMIT = "launch__occupancy_limit_barriers"
 
 
@@ -45,13 +43,13 @@ def recording(
     def whole(column: Any) -> list[int | None]:
         return [round(value) if value == value else None for value in column.tolist()]
 
-    limits = np.min([values(name) for name in _LIMITS], axis=0)
+    limits = np.min([values(name) for name in BLOCK_LIMITS.values()], axis=0)
     limits = np.where(values(_BARRIER_LIMIT) < limits, values(_BARRIER_LIMIT), limits)
     static, dynamic = (
         values(f"launch__shared_mem_per_block_{kind}") for kind in ("static", "dynamic")
     )
     facts = {
-        "duration_ns": values("gpu__time_duration.sum"),
+        "duration_ns": values(DURATION),
         "registers_per_thread": values("launch__registers_per_thread"),
         "shared_bytes": static + dynamic,
         "active_blocks_per_sm": limits,

@@ -2,8 +2,7 @@
 
 import functools
 
-_ACTIVE = ".avg.pct_of_peak_sustained_active"
-_ELAPSED = ".avg.pct_of_peak_sustained_elapsed"
+from kernelprof.model.metric_names import DRAM_RATE, DURATION, OF_ACTIVE, OF_ELAPSED
 
 _NANOSECONDS = {
     prefix + second: factor
@@ -33,18 +32,16 @@ def is_time(unit: str) -> bool:
     return unit.strip().lower() in _NANOSECONDS
 
 
-DURATION = "gpu__time_duration.sum"
-
 # By lower-case label. Labels changed between versions, and the GUI has some of its own.
 _LABELS = {
     label: name
     for name, labels in {
         DURATION: "duration",
-        f"sm__throughput{_ELAPSED}": "compute (sm) throughput|compute (sm)|compute throughput|sm",
-        f"gpu__compute_memory_throughput{_ELAPSED}": "memory throughput|memory",
-        f"gpu__dram_throughput{_ELAPSED}": "dram throughput|sol dram|sol fb",
-        f"l1tex__throughput{_ACTIVE}": "l1/tex cache throughput|sol l1/tex cache|sol tex",
-        f"lts__throughput{_ELAPSED}": "l2 cache throughput|sol l2 cache|sol l2",
+        f"sm__throughput{OF_ELAPSED}": "compute (sm) throughput|compute (sm)|compute throughput|sm",
+        f"gpu__compute_memory_throughput{OF_ELAPSED}": "memory throughput|memory",
+        f"gpu__dram_throughput{OF_ELAPSED}": "dram throughput|sol dram|sol fb",
+        f"l1tex__throughput{OF_ACTIVE}": "l1/tex cache throughput|sol l1/tex cache|sol tex",
+        f"lts__throughput{OF_ELAPSED}": "l2 cache throughput|sol l2 cache|sol l2",
         "gpc__cycles_elapsed.max": "elapsed cycles",
         "gpc__cycles_elapsed.avg.per_second": "sm frequency",
         "dram__cycles_elapsed.avg.per_second": "dram frequency|memory frequency",
@@ -52,7 +49,7 @@ _LABELS = {
         "lts__t_sector_hit_rate.pct": "l2 hit rate",
         "sm__inst_executed.avg.per_cycle_active": "executed ipc active",
         "smsp__inst_executed.sum": "executed instructions",
-        f"smsp__issue_active{_ACTIVE}": "one or more eligible",
+        f"smsp__issue_active{OF_ACTIVE}": "one or more eligible",
         "smsp__issue_active.avg.per_cycle_active": "issued warp per scheduler",
         "smsp__warps_active.avg.per_cycle_active": "active warps per scheduler",
         "smsp__warps_eligible.avg.per_cycle_active": "eligible warps per scheduler",
@@ -78,7 +75,7 @@ _LABELS = {
         "launch__occupancy_limit_warps": "block limit warps",
         "sm__maximum_warps_avg_per_active_cycle": "theoretical active warps per sm",
         "sm__maximum_warps_per_active_cycle_pct": "theoretical occupancy",
-        f"sm__warps_active{_ACTIVE}": "achieved occupancy",
+        f"sm__warps_active{OF_ACTIVE}": "achieved occupancy",
         "sm__warps_active.avg.per_cycle_active": "achieved active warps per sm",
     }.items()
     for label in labels.split("|")
@@ -90,5 +87,5 @@ def metric_name(label: str, unit: str) -> str:
     """A label that stands for no known metric is kept as it is."""
     key = label.lower().removesuffix(" [%]")
     if key == "memory throughput" and "/" in unit:
-        return "dram__bytes.sum.per_second"
+        return DRAM_RATE
     return _LABELS.get(key, label.lower() if label.isupper() and "__" in label else label)

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 
 from kernelprof.metrics.catalogue import Catalog
+from kernelprof.model.metric_names import DRAM_RATE, DURATION, OF_ACTIVE, of_elapsed
 from kernelprof.rules import derived, limits
 from kernelprof.rules.custom import all_rules
 from kernelprof.rules.engine import cc_of, wanted_metrics
-from kernelprof.rules.limits import DURATION
-from kernelprof.rules.rule import OF_ACTIVE, OF_ELAPSED
 
 #: Link metrics belong to the device: CUPTI will not collect them with a kernel's counters.
 DEVICE_LEVEL = ("pcie__", "nvlrx__", "nvltx__")
@@ -19,10 +18,6 @@ PER_INSTRUCTION = ("memory_l1_", "memory_l2_", "derived__", "sass__")
 _WAVEFRONTS = "l1tex__data_pipe_lsu_wavefronts"
 _CONFLICTS = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op"
 _HIT_RATES = ("l1tex__t_sector_hit_rate.pct", "lts__t_sector_hit_rate.pct")
-
-
-def _elapsed(*bases: str) -> tuple[str, ...]:
-    return tuple(base + OF_ELAPSED for base in bases)
 
 
 #: "advice" and "auto" are not here, as they depend on the chip.
@@ -44,7 +39,7 @@ FIXED_PRESETS: Mapping[str, tuple[str, ...]] = MappingProxyType(
             "l1tex__t_set_accesses_pipe_lsu_mem_global_op_red.sum",
         ),
         "cache_hit_rate": _HIT_RATES,
-        "device_utilization": _elapsed(
+        "device_utilization": of_elapsed(
             "smsp__cycles_active",
             "gpu__dram_throughput",
             f"{_WAVEFRONTS}_mem_shared",
@@ -55,7 +50,7 @@ FIXED_PRESETS: Mapping[str, tuple[str, ...]] = MappingProxyType(
             DURATION,
             "dram__bytes.sum",
             f"sm__warps_active{OF_ACTIVE}",
-            *_elapsed(
+            *of_elapsed(
                 "dram__throughput",
                 "lts__t_sectors",
                 _WAVEFRONTS,
@@ -65,7 +60,7 @@ FIXED_PRESETS: Mapping[str, tuple[str, ...]] = MappingProxyType(
         ),
         "speed_of_light": (
             DURATION,
-            *_elapsed(
+            *of_elapsed(
                 "sm__throughput",
                 "gpu__compute_memory_throughput",
                 "gpu__dram_throughput",
@@ -87,7 +82,7 @@ FIXED_PRESETS: Mapping[str, tuple[str, ...]] = MappingProxyType(
         "memory": (
             "dram__bytes_read.sum",
             "dram__bytes_write.sum",
-            "dram__bytes.sum.per_second",
+            DRAM_RATE,
             "lts__t_bytes.sum",
             *_HIT_RATES,
             *(
@@ -97,7 +92,7 @@ FIXED_PRESETS: Mapping[str, tuple[str, ...]] = MappingProxyType(
             ),
             f"{_CONFLICTS}_ld.sum",
             f"{_CONFLICTS}_st.sum",
-            *_elapsed("gpu__dram_throughput", "lts__throughput", "l1tex__throughput"),
+            *of_elapsed("gpu__dram_throughput", "lts__throughput", "l1tex__throughput"),
         ),
     }
 )

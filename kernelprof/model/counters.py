@@ -45,10 +45,14 @@ class CounterTable:
         values.sort(axis=0)
         counts, column = np.count_nonzero(values == values, axis=0), np.arange(len(self.names))
         middle = (values[(counts - 1) // 2, column] + values[counts // 2, column]) / 2
-        return {name: v for name, v in zip(self.names, middle.tolist(), strict=True) if v == v}
+        return self._named(middle)
 
     def of(self, launch: int) -> dict[str, float]:
-        return self.medians(np.array([launch])) if len(self.launches) else {}
+        rows = self._rows_of(np.array([launch]))
+        return self._named(self.values[rows[0]]) if len(rows) else {}
+
+    def _named(self, values: Array) -> dict[str, float]:
+        return {name: v for name, v in zip(self.names, values.tolist(), strict=True) if v == v}
 
     def to_column(self, rows: int) -> pa.Array:
         """A map from name to value for each of `rows` launches; null for those with none."""

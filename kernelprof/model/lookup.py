@@ -1,11 +1,17 @@
 """Collections whose failed look-ups list near matches."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any, Generic, TypeVar
 
 from kernelprof.model.errors import unknown_name
 
 Item = TypeVar("Item")
+
+
+def matches(glob: str, names: Iterable[str]) -> bool:
+    """A name matches itself too, though it may hold a glob's own marks, as `tile[4]` does."""
+    return any(name == glob or fnmatchcase(name, glob) for name in names)
 
 
 class NameMap(Mapping[str, Item]):

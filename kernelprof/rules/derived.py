@@ -2,12 +2,11 @@
 
 from collections.abc import Container, Iterable
 
+from kernelprof.model.metric_names import OF_ELAPSED
 from kernelprof.rules import limits
-from kernelprof.rules.rule import OF_ELAPSED
 
 SECTOR_BYTES = 32
 DRAM_BYTES = "dram__bytes.sum"
-DRAM_RATE = "dram__bytes.sum.per_second"
 _DIRECTIONS = ("dram__bytes_read.sum", "dram__bytes_write.sum")
 
 #: By base name, what other versions of Nsight Compute, and other chips, call the same thing.
@@ -48,7 +47,7 @@ _ALL_PARTS = {
 }
 
 # Since 2025.3, Nsight Compute records these against elapsed cycles alone.
-_SM_CYCLES = ("sm__cycles_active.sum", "sm__cycles_elapsed.sum")
+SM_CYCLES = ("sm__cycles_active.sum", "sm__cycles_elapsed.sum")
 _OF_ACTIVE = {
     f"{stem}.pct_of_peak_sustained_elapsed": f"{stem}.pct_of_peak_sustained_active"
     for stem in ("sm__instruction_throughput.avg", "sm__inst_issued.avg", "sm__inst_issued.max")
@@ -57,7 +56,6 @@ _OF_ACTIVE = {
 INPUTS = (
     *_OF_ACTIVE,
     DRAM_BYTES,
-    DRAM_RATE,
     *_DIRECTIONS,
     *(percent for percent, _, _ in _SECTOR_USE),
 )
@@ -91,7 +89,7 @@ def complete(metrics: dict[str, float]) -> None:
             metrics.setdefault(ratio, metrics[percent] / 100 * SECTOR_BYTES)
         if ratio in metrics:
             metrics.setdefault(most, SECTOR_BYTES)
-    active, elapsed = map(metrics.get, _SM_CYCLES)
+    active, elapsed = map(metrics.get, SM_CYCLES)
     for of_elapsed, of_active in _OF_ACTIVE.items():
         if active and elapsed and of_elapsed in metrics:
             metrics.setdefault(of_active, metrics[of_elapsed] * elapsed / active)

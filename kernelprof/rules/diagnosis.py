@@ -4,17 +4,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from kernelprof.model.finding import Bound, Diagnosis
+from kernelprof.model.metric_names import DURATION
 from kernelprof.model.units import duration
 from kernelprof.rules.builtin import sol_bottleneck
 from kernelprof.rules.builtin.sol_bottleneck import SATURATED_PERCENT
-from kernelprof.rules.limits import (
-    BOUND_PERCENT,
-    DRAM,
-    DURATION,
-    WAVES,
-    WORTHWHILE_PERCENT,
-    Limits,
-)
+from kernelprof.rules.limits import BOUND_PERCENT, DRAM, WAVES, WORTHWHILE_PERCENT, Limits
 from kernelprof.rules.occupancy import GRID_SIZE, MULTIPROCESSORS
 from kernelprof.rules.rule import Fix, Verdict
 from kernelprof.rules.sample import Kernel, Sample
@@ -112,12 +106,17 @@ def diagnose(kernel: Kernel, findings: Mapping[Key, Merged], bottleneck: Key | N
     sample = kernel.samples[kernel.typical]
     best = _best(findings)
     state = _state(sample, improvable=best is not None)
-    lead = best or bottleneck or _likeliest(findings, state.fix)
-    if state.fix is FEWER_LAUNCHES and not best:
-        lead = None
-    fix, gain = (findings[lead].first.fix, findings[lead].gain) if lead else (state.fix, None)
-    if lead and lead == bottleneck and not best:
-        fix = state.fix or sol_bottleneck.MORE_IN_FLIGHT
+    lead: Key | None
+    if best:
+        lead, fix = best, findings[best].first.fix
+    elif state.fix is FEWER_LAUNCHES:
+        lead, fix = None, state.fix
+    elif bottleneck:
+        lead, fix = bottleneck, state.fix or sol_bottleneck.MORE_IN_FLIGHT
+    else:
+        lead = _likeliest(findings, state.fix)
+        fix = findings[lead].first.fix if lead else state.fix
+    gain = findings[lead].gain if lead else None
     headline, step = f"{state.text}.", fix.step if fix else None
     if step:
         worth = f" (about {gain:.0f}% less time)" if gain and gain >= WORTHWHILE_PERCENT else ""

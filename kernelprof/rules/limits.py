@@ -7,9 +7,9 @@ therefore gains no more than the units that it does not relieve allow. docs/advi
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from kernelprof.rules.rule import OF_ELAPSED, Condition, Metrics
+from kernelprof.model.metric_names import DURATION, OF_ELAPSED, of_elapsed
+from kernelprof.rules.rule import Condition, Metrics
 
-DURATION = "gpu__time_duration.sum"
 WAVES = "launch__waves_per_multiprocessor"
 COMPUTE = f"sm__throughput{OF_ELAPSED}"
 MEMORY = f"gpu__compute_memory_throughput{OF_ELAPSED}"
@@ -33,19 +33,15 @@ class Unit(NamedTuple):
     whole: str | None = None
 
 
-def _elapsed(*bases: str) -> tuple[str, ...]:
-    return tuple(base + OF_ELAPSED for base in bases)
-
-
 def _pipes(*names: str) -> tuple[str, ...]:
-    return _elapsed(*(f"sm__pipe_{name}_cycles_active" for name in names))
+    return of_elapsed(*(f"sm__pipe_{name}_cycles_active" for name in names))
 
 
-DRAM = Unit("DRAM", "memory", _elapsed("gpu__dram_throughput"))
+DRAM = Unit("DRAM", "memory", of_elapsed("gpu__dram_throughput"))
 L2 = Unit(
     "L2",
     "memory",
-    _elapsed(
+    of_elapsed(
         "lts__t_sectors",
         "lts__xbar2lts_cycles_active",
         "lts__lts2xbar_cycles_active",
@@ -57,20 +53,22 @@ L2 = Unit(
 L1 = Unit(
     "L1",
     "memory",
-    _elapsed("l1tex__data_pipe_lsu_wavefronts", "l1tex__m_l1tex2xbar_req_cycles_active"),
+    of_elapsed("l1tex__data_pipe_lsu_wavefronts", "l1tex__m_l1tex2xbar_req_cycles_active"),
     f"l1tex__throughput{OF_ELAPSED}",
 )
 LOAD_STORE = Unit(
-    "the load/store pipe", "memory", _elapsed("sm__inst_executed_pipe_lsu", "l1tex__lsuin_requests")
+    "the load/store pipe",
+    "memory",
+    of_elapsed("sm__inst_executed_pipe_lsu", "l1tex__lsuin_requests"),
 )
-ISSUE = Unit("instruction issue", "compute", _elapsed("sm__issue_active", "sm__inst_executed"))
+ISSUE = Unit("instruction issue", "compute", of_elapsed("sm__issue_active", "sm__inst_executed"))
 FMA = Unit("the FMA pipe", "compute", _pipes("fma", "fmaheavy"))
 ALU = Unit("the integer pipe", "compute", _pipes("alu"))
 FP64 = Unit("the FP64 pipe", "compute", _pipes("fp64"))
 TENSOR = Unit(
-    "the tensor pipe", "compute", _elapsed("sm__pipe_tensor_cycles_active_v2") + _pipes("tensor")
+    "the tensor pipe", "compute", of_elapsed("sm__pipe_tensor_cycles_active_v2") + _pipes("tensor")
 )
-SPECIAL = Unit("the special-function pipe", "compute", _elapsed("sm__inst_executed_pipe_xu"))
+SPECIAL = Unit("the special-function pipe", "compute", of_elapsed("sm__inst_executed_pipe_xu"))
 
 #: The units whose work is counted in warp instructions.
 PER_INSTRUCTION = (LOAD_STORE, ISSUE, FMA, ALU, FP64, TENSOR, SPECIAL)

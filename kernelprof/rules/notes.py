@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from kernelprof.model.refusal import counter_refusal
+
 if TYPE_CHECKING:
     from kernelprof.model.recording import Recording
     from kernelprof.rules.subjects import Gaps
@@ -20,9 +22,7 @@ def _listed(names: list[str]) -> str:
 
 
 def notes_on(recording: Recording, gaps: Gaps, kernels: int) -> Iterator[str]:
-    refusal = next(
-        (w for w in recording.warnings if w.startswith("Counters are unavailable")), None
-    )
+    refusal = counter_refusal(recording.warnings)
     if not kernels:
         yield f"Nothing was checked: no GPU kernel was recorded. {refusal or ''}".rstrip()
     if gaps.counters:

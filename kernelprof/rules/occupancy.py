@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 
 from kernelprof.model.device import Device
+from kernelprof.model.metric_names import BLOCK_LIMITS
 from kernelprof.rules.limits import WAVES
 
 Shape = tuple[int, ...]
@@ -19,11 +20,6 @@ CAPABILITY = tuple(f"device__attribute_compute_capability_{part}" for part in ("
 THEORETICAL_PERCENT = "sm__maximum_warps_per_active_cycle_pct"
 THEORETICAL_WARPS = "smsp__maximum_warps_avg_per_active_cycle"
 MOST_WARPS = "smsp__warps_active.avg.peak_sustained"
-#: Blocks per multiprocessor, if only that resource counted.
-BLOCK_LIMITS = {
-    resource: f"launch__occupancy_limit_{resource}"
-    for resource in ("blocks", "registers", "shared_mem", "warps")
-}
 
 # Threads, and KiB of shared memory, per multiprocessor.
 _MULTIPROCESSORS = {

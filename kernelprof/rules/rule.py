@@ -13,9 +13,6 @@ from kernelprof.model.language import LANGUAGES, Language
 if TYPE_CHECKING:
     from kernelprof.rules.limits import Limits
 
-OF_ACTIVE = ".avg.pct_of_peak_sustained_active"
-OF_ELAPSED = ".avg.pct_of_peak_sustained_elapsed"
-
 #: Finite values in base units, by metric name.
 Metrics = Mapping[str, float]
 #: Nsight Compute's estimate, in percent. The engine drops one that is not positive.

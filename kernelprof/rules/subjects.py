@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from itertools import compress
 
 import numpy as np
@@ -10,10 +9,11 @@ import numpy as np
 from kernelprof.model.columns import Array, groups, read, read_shapes, read_texts
 from kernelprof.model.errors import unknown_name
 from kernelprof.model.language import Language, language_of_symbol
+from kernelprof.model.lookup import matches
+from kernelprof.model.metric_names import DURATION
 from kernelprof.model.recording import Recording
 from kernelprof.model.statistics import Timings
 from kernelprof.rules import derived, occupancy
-from kernelprof.rules.limits import DURATION
 from kernelprof.rules.sample import Kernel, Sample
 
 #: Two launches whose times differ by more than this did different work.
@@ -25,7 +25,7 @@ NOTABLE_SHARE = 0.2
 
 _ATTRIBUTES = ("device", "registers_per_thread", "shared_bytes", "active_blocks_per_sm")
 
-# Before 2023.2, Nsight Compute gave Ada's tensor pipe the name that it has on other chips.
+# Older versions of Nsight Compute give Ada's tensor pipe the name that it has on other chips.
 _ADA_TENSOR = "sm__pipe_tensor_cycles_active_v2"
 
 
@@ -98,10 +98,10 @@ class Subjects:
         for name, rows in on_gpu.items():
             codes = dict.fromkeys(self._symbol_codes[rows].tolist())
             texts = [*(self._symbols[code] for code in codes if code >= 0), name]
-            matches = [g for g in globs if any(t == g or fnmatchcase(t, g) for t in texts)]
-            for glob in matches:
+            matched = [glob for glob in globs if matches(glob, texts)]
+            for glob in matched:
                 unmatched.pop(glob, None)
-            if matches or not globs:
+            if matched or not globs:
                 known = self._recording.languages.get(name) or language_of_symbol(texts[0])
                 yield self._kernel(name, rows, language or known or "cuda")
         for glob in unmatched:

@@ -5,9 +5,10 @@ starts.
 """
 
 from kernelprof.model.finding import Skipped
+from kernelprof.model.metric_names import OF_ACTIVE
 from kernelprof.rules.builtin.issue_slot_utilization import capped, gain_from_more_warps
 from kernelprof.rules.occupancy import THEORETICAL_PERCENT
-from kernelprof.rules.rule import OF_ACTIVE, Fix, Launch, Results, Rule, Verdict, absent
+from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent
 
 NAME = "AchievedOccupancy"
 

@@ -15,6 +15,7 @@ import functools
 from collections.abc import Iterator
 
 from kernelprof.model.finding import Skipped
+from kernelprof.model.metric_names import OF_ACTIVE
 from kernelprof.rules.builtin.cpi_stall import HEALTHY_ISSUE_RATE
 from kernelprof.rules.builtin.issue_slot_utilization import ISSUE_RATE
 from kernelprof.rules.builtin.sol_bottleneck import (
@@ -25,7 +26,7 @@ from kernelprof.rules.builtin.sol_bottleneck import (
     USE_TENSOR_CORES,
 )
 from kernelprof.rules.limits import BOUND_PERCENT
-from kernelprof.rules.rule import OF_ACTIVE, Launch, Metrics, Results, Rule, Verdict, absent
+from kernelprof.rules.rule import Launch, Metrics, Results, Rule, Verdict, absent
 
 NAME = "HighPipeUtilization"
 

@@ -14,6 +14,7 @@ import math
 
 from kernelprof.model.finding import Skipped
 from kernelprof.rules.builtin.sol_bottleneck import MORE_BLOCKS
+from kernelprof.rules.derived import SM_CYCLES
 from kernelprof.rules.limits import PER_INSTRUCTION, WAVES
 from kernelprof.rules.occupancy import BLOCK_SIZE, GRID_SIZE, MULTIPROCESSORS, WARP
 from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent
@@ -23,7 +24,7 @@ NAME = "LaunchConfiguration"
 MOST_WAVES_WITH_A_TAIL = 4
 
 SHAPE = (BLOCK_SIZE, GRID_SIZE, WAVES, MULTIPROCESSORS)
-ACTIVE, ELAPSED = "sm__cycles_active.sum", "sm__cycles_elapsed.sum"
+ACTIVE, ELAPSED = SM_CYCLES
 
 WHOLE_WARPS = Fix(
     "use a block size that is a multiple of 32",

@@ -8,16 +8,8 @@ speedup, as CUPTI cannot add the link rates to a kernel's counters.
 from typing import NamedTuple
 
 from kernelprof.model.finding import Skipped
-from kernelprof.rules.rule import (
-    OF_ELAPSED,
-    Fix,
-    Launch,
-    Metrics,
-    Results,
-    Rule,
-    Verdict,
-    absent,
-)
+from kernelprof.model.metric_names import DRAM_RATE, OF_ELAPSED
+from kernelprof.rules.rule import Fix, Launch, Metrics, Results, Rule, Verdict, absent
 
 NAME = "MemoryApertureUsage"
 
@@ -29,7 +21,6 @@ INTEGRATED_CHIPS = (72, 87, 101, 110, 121)
 
 L2_LOAD = f"lts__t_sectors_srcunit_tex{OF_ELAPSED}"
 MISSES = "lts__t_sectors_srcunit_tex_lookup_miss.sum"
-DRAM = "dram__bytes.sum.per_second"
 PCIE = ["pcie__read_bytes.sum.per_second", "pcie__write_bytes.sum.per_second"]
 NVLINK = ["nvlrx__bytes.sum.per_second", "nvltx__bytes.sum.per_second"]
 
@@ -92,7 +83,7 @@ def _speedup(aperture: Aperture, share: float, metrics: Metrics) -> float | None
         ),
         default=0,
     )
-    dram = metrics.get(DRAM, 0)
+    dram = metrics.get(DRAM_RATE, 0)
     return min(share, 100) * (1 - link / dram) if 0 < link < dram else None
 
 
@@ -126,7 +117,7 @@ def _check(launch: Launch) -> Results:
     missing = absent([L2_LOAD, MISSES], metrics)
     if not measured:
         missing += [aperture.misses(cc) for aperture in APERTURES]
-    missing_rates = absent([DRAM, *PCIE], metrics)
+    missing_rates = absent([DRAM_RATE, *PCIE], metrics)
     if missing or missing_rates:
         yield Skipped(NAME, missing + missing_rates, partial=not missing)
     if missing or metrics[L2_LOAD] <= BUSY_L2_PERCENT or not metrics[MISSES]:
@@ -140,7 +131,14 @@ def _check(launch: Launch) -> Results:
 def _metrics(cc: int) -> list[str]:
     if cc in INTEGRATED_CHIPS:
         return []
-    return [L2_LOAD, MISSES, *(aperture.misses(cc) for aperture in APERTURES), DRAM, *PCIE, *NVLINK]
+    return [
+        L2_LOAD,
+        MISSES,
+        *(aperture.misses(cc) for aperture in APERTURES),
+        DRAM_RATE,
+        *PCIE,
+        *NVLINK,
+    ]
 
 
 RULE = Rule(NAME, _metrics, _check, triage=_metrics, by_chip=True)

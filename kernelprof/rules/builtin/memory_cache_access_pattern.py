@@ -7,20 +7,11 @@ earn 70%. The expected gain counts the sectors wasted, against all that the kern
 """
 
 from kernelprof.model.finding import Skipped
+from kernelprof.model.metric_names import OF_ELAPSED
 from kernelprof.rules.builtin import uncoalesced_global_access as uncoalesced
 from kernelprof.rules.builtin.uncoalesced_global_access import COALESCE, REQUESTS, SECTORS, USED
 from kernelprof.rules.derived import ACCESSES, BYTES_PER_SECTOR
-from kernelprof.rules.rule import (
-    OF_ELAPSED,
-    Condition,
-    Fix,
-    FollowUp,
-    Launch,
-    Results,
-    Rule,
-    Verdict,
-    absent,
-)
+from kernelprof.rules.rule import Condition, Fix, FollowUp, Launch, Results, Rule, Verdict, absent
 
 NAME = "MemoryCacheAccessPattern"
 

@@ -5,9 +5,9 @@ bank take turns, a wavefront each.
 """
 
 from kernelprof.model.finding import Skipped
+from kernelprof.model.metric_names import OF_ACTIVE
 from kernelprof.rules.limits import L1, SHARED_LOAD, WORTHWHILE_PERCENT
 from kernelprof.rules.rule import (
-    OF_ACTIVE,
     Condition,
     Fix,
     FollowUp,

@@ -5,10 +5,10 @@ the busiest multiprocessor uses over 25 points more of them than the average.
 """
 
 from kernelprof.model.finding import Skipped
+from kernelprof.model.metric_names import OF_ACTIVE
 from kernelprof.rules.builtin.sol_bottleneck import compute_load
 from kernelprof.rules.limits import FP64, ISSUE, SPECIAL, TENSOR, in_use
 from kernelprof.rules.rule import (
-    OF_ACTIVE,
     Condition,
     Fix,
     FollowUp,

@@ -15,6 +15,7 @@ throughputs' parts, which no CSV has; this rule does not need it.
 """
 
 from kernelprof.model.finding import Skipped
+from kernelprof.model.metric_names import DURATION
 from kernelprof.rules import limits
 from kernelprof.rules.limits import BOUND_PERCENT, COMPUTE, MEMORY, WAVES
 from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent
@@ -178,5 +179,5 @@ RULE = Rule(
     NAME,
     lambda cc: (*limits.METRICS, WAVES),
     _check,
-    triage=lambda cc: (limits.DURATION, *limits.PARTS, limits.SHARED_LOAD),
+    triage=lambda cc: (DURATION, *limits.PARTS, limits.SHARED_LOAD),
 )

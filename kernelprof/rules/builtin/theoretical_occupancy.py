@@ -8,9 +8,10 @@ then 0, as it is when schedulers already issue on 60% of their cycles.
 """
 
 from kernelprof.model.finding import Skipped
+from kernelprof.model.metric_names import BLOCK_LIMITS
 from kernelprof.rules.builtin.issue_slot_utilization import capped, gain_from_more_warps
 from kernelprof.rules.limits import WAVES
-from kernelprof.rules.occupancy import BLOCK_LIMITS, MOST_WARPS, REGISTERS, THEORETICAL_WARPS
+from kernelprof.rules.occupancy import MOST_WARPS, REGISTERS, THEORETICAL_WARPS
 from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent
 
 NAME = "TheoreticalOccupancy"

@@ -1,0 +1,16 @@
+"""The names of metrics that readers, rules and presets all use."""
+
+OF_ACTIVE = ".avg.pct_of_peak_sustained_active"
+OF_ELAPSED = ".avg.pct_of_peak_sustained_elapsed"
+
+DURATION = "gpu__time_duration.sum"
+DRAM_RATE = "dram__bytes.sum.per_second"
+#: Blocks per multiprocessor, if only that resource counted.
+BLOCK_LIMITS = {
+    resource: f"launch__occupancy_limit_{resource}"
+    for resource in ("blocks", "registers", "shared_mem", "warps")
+}
+
+
+def of_elapsed(*bases: str) -> tuple[str, ...]:
+    return tuple(base + OF_ELAPSED for base in bases)
