@@ -38,6 +38,12 @@ def script(tmp_path):
     return lambda source, name="script.py": support.write_script(tmp_path / name, source)
 
 
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    """For commands that write where they run."""
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(autouse=True)
 def _nothing_misused_or_leaked():
     """On the stand-in, every test also checks how the product treated the driver and CUPTI."""

@@ -10,12 +10,13 @@ import subprocess
 import sys
 import tempfile
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from kernelprof import _core
 from kernelprof.capture.helper import helper_command, helper_environment
-from kernelprof.formats.kprof_folder import RunRecord
+from kernelprof.formats.kprof_run import RunRecord
 from kernelprof.formats.writing import explaining
 
 if TYPE_CHECKING:
@@ -25,6 +26,11 @@ if TYPE_CHECKING:
 def _remove(folder: Path, owner: int) -> None:
     if os.getpid() == owner:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _in_worker(action: Callable[[], object]) -> None:
+    if sys.modules["multiprocessing.process"].parent_process():
+        action()
 
 
 def _has_ended(stream: IO[bytes]) -> bool:
@@ -44,7 +50,10 @@ class Output:
         self._packs = folder is not None
         if folder is None:
             folder = Path(tempfile.mkdtemp(".kprof"))
-            weakref.finalize(self, _remove, folder, os.getpid())
+            removal = weakref.finalize(self, _remove, folder, os.getpid())
+            if workers := sys.modules.get("multiprocessing.util"):
+                # A forked worker skips the exit handlers, which would otherwise see to it.
+                workers.Finalize(self, _in_worker, (removal,), exitpriority=-99)
         self._run = RunRecord(folder, sys.orig_argv, overwrite)
         self._closed: list[str] = []
         #: The helper's output, which ends when it does.
@@ -66,9 +75,11 @@ class Output:
     def ended(self, toolkit: str, warnings: list[str], failure: str | None) -> None:
         with contextlib.suppress(OSError):  # on a full disk, the profile stays marked incomplete
             self._run.describe(toolkit, warnings, ended=True, failure=failure)
-        while self._helper:
-            self._start_helper()
-        self._run.tidy()
+        try:
+            while self._helper:
+                self._start_helper()
+        finally:
+            self._run.release()
 
     def _start_helper(self) -> None:
         """After waiting for the last one."""

@@ -12,7 +12,8 @@ from kernelprof import _core, native
 from kernelprof.capture import options
 from kernelprof.capture.command import Relay
 from kernelprof.capture.helper import CUDA_HOOK, NVTX_HOOK
-from kernelprof.formats.kprof_folder import RunRecord
+from kernelprof.formats.kprof_folder import SETTINGS
+from kernelprof.formats.kprof_run import RunRecord
 from kernelprof.formats.writing import explaining
 from kernelprof.model.errors import ToolkitError, UsageError
 
@@ -58,7 +59,7 @@ class WholeProgram:
 
     def run(self, relay: Relay, command: Sequence[str], record: RunRecord) -> int:
         """Its exit status, or minus the signal that ended it."""
-        settings, path = self._settings, record.spools / "settings"
+        settings, path = self._settings, record.spools / SETTINGS
         settings.begin_ns = (
             time.time_ns() + round(self._request.delay * 1e9) if self._request.delay else 0
         )

@@ -61,10 +61,15 @@ class Windows:
                 "Allocations between windows are not seen, so a peak is only of what one window "
                 "allocated. To find a leak, record memory without a schedule."
             )
-        if self._output:
-            self._output.began(self.toolkit, self._warnings)
-        if not waits:
-            self._begin_window(plan.toolkit)
+        try:
+            if self._output:
+                self._output.began(self.toolkit, self._warnings)
+            if not waits:
+                self._begin_window(plan.toolkit)
+        except BaseException:
+            if self._output:
+                self._output.ended(self.toolkit, self._warnings, "could not be profiled")
+            raise
         _open = self
         atexit.register(self._stop_at_exit)
 

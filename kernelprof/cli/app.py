@@ -7,10 +7,11 @@ import argparse
 import os
 import signal
 import sys
+from typing import Any, NoReturn
 
 from kernelprof import __version__
 from kernelprof.cli import analyze, cpu, diff, doctor, export, inspect, metrics, report, run, stats
-from kernelprof.model.errors import CompileError, KernelprofError
+from kernelprof.model.errors import CompileError, KernelprofError, UsageError
 from kernelprof.model.text import printable
 
 BAD_USAGE = 2
@@ -30,8 +31,29 @@ _COMMANDS = {
 }
 
 
+class _Once(argparse.Action):
+    """Stores a value, and refuses another: argparse would silently drop the first."""
+
+    def __call__(
+        self, parser: Any, options: argparse.Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        given = vars(options).setdefault("given", {})
+        if given.setdefault(self.dest, value) != value:
+            raise argparse.ArgumentError(self, "it is given twice, but takes one value")
+        setattr(options, self.dest, value)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.register("action", None, _Once)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`")
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         "kernelprof", description="How long a GPU kernel took, why, and what to change."
     )
     parser.add_argument("--version", action="version", version=f"kernelprof {__version__}")
@@ -46,11 +68,11 @@ def _parser() -> argparse.ArgumentParser:
 
 def main() -> None:
     parser = _parser()
-    options = parser.parse_args()
-    if options.command is None:
-        parser.print_help(sys.stderr)
-        sys.exit(BAD_USAGE)
     try:
+        options = parser.parse_args()
+        if options.command is None:
+            parser.print_help(sys.stderr)
+            sys.exit(BAD_USAGE)
         status = _COMMANDS[options.command].execute(options)
         if sys.stdout:
             sys.stdout.flush()

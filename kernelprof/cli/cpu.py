@@ -7,7 +7,7 @@ import importlib
 import json
 import signal
 import sys
-from argparse import REMAINDER, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -21,7 +21,7 @@ from kernelprof.cli.output import (
     say,
     seconds,
 )
-from kernelprof.cli.run import command_of
+from kernelprof.cli.run import command_of, declare_program
 from kernelprof.model.errors import KernelprofError, UsageError
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def declare(parser: ArgumentParser) -> None:
         "       %(prog)s [options] --pid N [--duration SECONDS] [--interval SECONDS]"
     )
     add = parser.add_argument
-    add("program", nargs=REMAINDER, metavar="COMMAND", help="or a Python script; and its arguments")
+    declare_program(parser)
     add("-p", "--pid", type=int, metavar="N", help="watch this process, with its children")
     add(
         "--duration",
@@ -79,7 +79,7 @@ def execute(options: Namespace) -> int:
 
 
 def _check_usage(options: Namespace) -> None:
-    has_command = options.program not in ([], ["--"])
+    has_command = options.program not in ([], ["--"]) or options.module is not None
     if has_command + (options.pid is not None) + options.list_events != 1:
         raise UsageError(
             "give either a command, as in `kernelprof cpu -- ./app`, or --pid N, or --list-events"
@@ -110,7 +110,7 @@ def _list_events(processor: Processor, kind: str | None) -> None:
 def _of_command(options: Namespace, processor: Processor, events: list[Event]) -> int:
     from kernelprof.capture.command import Relay
 
-    command = command_of(options.program)[0]
+    command = command_of(options)[0]
     relay = Relay()  # early, so that every thread started from here on holds signals too
     from kernelprof.cpu.watching import watching_commands
 

@@ -8,7 +8,6 @@ import itertools
 import json
 import os
 import sys
-import tempfile
 from argparse import REMAINDER, ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -28,7 +27,7 @@ from kernelprof.report.progress import ProgressLine
 
 if TYPE_CHECKING:
     from kernelprof.capture.whole_program import WholeProgram
-    from kernelprof.formats.kprof_folder import RunRecord
+    from kernelprof.formats.kprof_run import RunRecord
     from kernelprof.formats.source import Source
 
 #: A larger profile is only summarised, which needs little memory.
@@ -37,11 +36,13 @@ _MOST_BYTES_ADVISED_ON = 16 << 20
 
 def declare(parser: ArgumentParser) -> None:
     parser.usage = (
-        "%(prog)s [options] -- COMMAND [arguments]\n       %(prog)s [options] script.py [arguments]"
+        "%(prog)s [options] -- COMMAND [arguments]\n"
+        "       %(prog)s [options] script.py [arguments]\n"
+        "       %(prog)s [options] -m package.module [arguments]"
     )
     add = parser.add_argument
-    add("program", nargs=REMAINDER, metavar="COMMAND", help="or a Python script; and its arguments")
-    add("-o", "--output", metavar="NAME", help="keep the profile as NAME.kprof")
+    declare_program(parser)
+    add("-o", "--output", metavar="NAME", help="call the profile NAME.kprof, not profileN.kprof")
     declare_force(parser)
     add("--toolkit", default="auto", help="auto, cupti, event or host")
     declare_repeatable(parser, "--metrics", "A,B", "presets or metric names, such as auto")
@@ -65,42 +66,53 @@ def declare(parser: ArgumentParser) -> None:
     add("-q", "--quiet", action="store_true", help="print no report")
 
 
+def declare_program(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("program", nargs=REMAINDER, metavar="COMMAND", help="or a Python script; and its arguments")
+    add("-m", dest="module", nargs=REMAINDER, help="a Python module to run, and its arguments")
+
+
 def execute(options: Namespace) -> int:
     """Profile a command or a Python script, with its children, and print a summary and advice."""
     importlib.import_module("kernelprof._core")  # whose absence is the first thing to say
     from kernelprof.capture.command import Relay
-    from kernelprof.formats.kprof_folder import RunRecord
 
     relay = Relay()  # first, so that every thread started from here on holds signals too
-    command, is_script = command_of(options.program)
+    command, is_script = command_of(options)
     program = _prepare(options)
-    with contextlib.ExitStack() as stack:
-        if is_script and not options.output:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()), "script.kprof")
-        else:
-            folder = _folder(options.output)
-        record = RunRecord(folder, command, options.force)
+    folder, record = _claim(options, command)
+    try:
         status = program.run(relay, command, record)
         try:
             with ProgressLine("writing the profile") as progress:
                 program.finish(record, progress)
         except (KernelprofError, OSError) as error:
             say(f"the records stay as they were written, and still open: {error}")
-        kept = folder if options.output or not is_script else None
         try:
-            failed = _conclude(options, record, kept, is_script)
+            failed = _conclude(options, record, is_script)
         except (KernelprofError, OSError) as error:
             if options.expect_no_gpu:
                 raise
             say(f"there is no report: {error}")
             failed = False
+        finally:
+            if not (options.quiet and options.output):
+                say(f"the profile is {folder}")
+    finally:
+        record.release()
     return CHECK_FAILED if failed else relay.pass_on(status)
 
 
-def command_of(words: list[str]) -> tuple[list[str], bool]:
-    """What to run, and whether it is a Python script that was given without `--`."""
+def command_of(options: Namespace) -> tuple[list[str], bool]:
+    """What to run, and whether it is a Python script or module that was given without `--`."""
     import shutil
 
+    words = options.program
+    if options.module is not None:
+        if not options.module:
+            raise UsageError("-m needs a module, as in `-m package.module`")
+        # argparse ends an option's arguments at a `--`, which is the module's own.
+        return [sys.executable, "-m", *options.module, *words], True
     is_command = words[:1] == ["--"]
     if not (words := words[is_command:]):
         raise UsageError(
@@ -143,25 +155,31 @@ def _prepare(options: Namespace) -> WholeProgram:
     return program
 
 
-def _folder(name: str | None) -> Path:
-    if name:
-        path = Path(name)
-        return path if path.suffix in (".kprof", ".zip") else Path(f"{path}.kprof")
-    from kernelprof.formats.kprof_folder import launcher
+def _claim(options: Namespace, command: list[str]) -> tuple[Path, RunRecord]:
+    from kernelprof.formats.kprof_run import RunRecord, launcher
 
-    rank, ranks = launcher()
-    suffix = f"-rank{rank}" if rank or (ranks or 0) > 1 else ""
+    if options.output:
+        path = Path(options.output)
+        path = path if path.suffix in (".kprof", ".zip") else Path(f"{path}.kprof")
+        return path, RunRecord(path, command, options.force)
+    suffix = f"-rank{job.rank}" if (job := launcher()).is_one_of_many else ""
     numbered = (Path(f"profile{number}{suffix}.kprof") for number in itertools.count(1))
-    return next(path for path in numbered if not os.path.lexists(path))
+    while True:
+        path = next(path for path in numbered if not os.path.lexists(path))
+        try:
+            return path, RunRecord(path, command, overwrite=False)
+        except UsageError as error:
+            if not os.path.lexists(path):  # or else another run has just taken that number
+                raise UsageError(f"{error}. Name another place with -o") from None
 
 
-def _conclude(options: Namespace, record: RunRecord, kept: Path | None, is_script: bool) -> bool:
+def _conclude(options: Namespace, record: RunRecord, is_script: bool) -> bool:
     """Prints the report; returns whether --expect-no-gpu failed."""
     from kernelprof.formats import kprof
 
     folder, run = record.folder, record.name
     sources = kprof.sources(folder, run=run)
-    unwanted = options.quiet or options.expect_no_gpu or (kept and record.is_one_of_many)
+    unwanted = options.quiet or options.expect_no_gpu or record.launcher.is_one_of_many
     # A command's standard output is its own, unless a format is asked for.
     out = sys.stdout if options.format or is_script else sys.stderr
     if out and (options.format or not unwanted):
@@ -170,8 +188,6 @@ def _conclude(options: Namespace, record: RunRecord, kept: Path | None, is_scrip
         # A reader that has gone away must not change the program's exit status.
         with contextlib.suppress(BrokenPipeError), open(out.fileno(), "w", closefd=False) as file:
             file.write(_report(sources, options.format == "json", is_large, file))
-    if kept and not options.quiet:
-        say(f"the profile is {kept}")
     return options.expect_no_gpu and _used_the_gpu(sources)
 
 

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, cast
 
-from kernelprof.formats import csv_table, kprof_writer, nsys_writer
-from kernelprof.formats.kprof_folder import refuse_existing
+from kernelprof.formats import csv_table, kprof_folder, kprof_writer, nsys_writer
 from kernelprof.formats.writing import check_file_target, check_not_an_input, explaining, replacing
 from kernelprof.model.errors import UsageError
 from kernelprof.model.recording import Recording
@@ -22,7 +21,8 @@ def check_target(path: Path, kind: str, inputs: Sequence[Path], overwrite: bool)
         raise UsageError(f"{path} would be counted with the folder it came from; put it elsewhere")
     if kind == "kprof":
         check_not_an_input(path, inputs)
-        refuse_existing(path, overwrite)
+        with explaining(path):
+            kprof_folder.check_target(path, overwrite)
     else:
         check_file_target(path, overwrite, inputs)
 

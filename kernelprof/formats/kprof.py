@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 #: `launch` is a row of the same process's launches.
 COUNTERS = pa.schema({"launch": pa.int64(), "metric": columns.TEXT, "value": pa.float64()})
 
+_SPOOL = r"[^.]+\.\d+\.spool"
+
 File = TypeVar("File", bound=Entry)
 
 
@@ -68,13 +70,13 @@ def sources(
         _check_version(path, files.json(root / layout.MANIFEST))
         # Spools first: one that is finished meanwhile is then found among the processes.
         places = dict(_unfinished(files))
-        for entry in files.inside(root / layout.PROCESSES, ".json"):
+        for entry in files.inside(root / layout.PROCESSES, rf"{layout.RUN_NAME}\.[^.]+\.json"):
             places[entry.name.removesuffix(".json")] = typed(
                 [*map(files.json(entry).get, Place._fields)], Place
             )
         runs = {
             entry.name.removesuffix(".json"): files.json(entry)
-            for entry in files.inside(root / layout.RUNS, ".json")
+            for entry in files.inside(root / layout.RUNS, rf"{layout.RUN_NAME}\.json")
         }
         if not (places or runs):
             raise FormatError(f"{path} is damaged: it lists no process")
@@ -113,8 +115,8 @@ def _no_such(path: Path, places: Iterable[Place], rank: int | None, window: int 
 
 
 def _unfinished(files: Files) -> Iterator[tuple[str, Place]]:
-    for run in files.inside(files.root / layout.SPOOLS):
-        for process, entries in by_process(files.inside(run, ".spool")).items():
+    for run in files.inside(files.root / layout.SPOOLS, layout.RUN_NAME):
+        for process, entries in by_process(files.inside(run, _SPOOL)).items():
             from kernelprof.formats.spool.reader import place_of
 
             with contextlib.suppress(FileNotFoundError), open_spools(entries, files) as spools:
@@ -155,7 +157,7 @@ def _from_spools(files: Files, name: str) -> Recording | None:
     from kernelprof.formats.spool.reader import pieces
 
     run, _, process = name.partition(".")
-    entries = by_process(files.inside(files.root / layout.SPOOLS / run, ".spool")).get(process)
+    entries = by_process(files.inside(files.root / layout.SPOOLS / run, _SPOOL)).get(process)
     with contextlib.suppress(FileNotFoundError), open_spools(entries or [], files) as spools:
         return concatenate(list(pieces(spools))) if spools else None
     return None

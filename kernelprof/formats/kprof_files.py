@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import re
 import stat
 import zipfile
 from collections.abc import Iterator
@@ -28,13 +29,14 @@ class Files:
     def __init__(self, root: Entry) -> None:
         self.root = root
 
-    def inside(self, folder: Entry, suffix: str = "") -> list[Entry]:
+    def inside(self, folder: Entry, pattern: str) -> list[Entry]:
+        """The entries whose names match: the user may keep others there."""
         try:
             entries: list[Entry] = list(folder.iterdir()) if folder.is_dir() else []
         except FileNotFoundError:  # its writer has just tidied it away
             return []
-        visible = (e for e in entries if e.name.endswith(suffix) and not e.name.startswith("."))
-        return sorted(visible, key=lambda entry: entry.name)
+        ours = (entry for entry in entries if re.fullmatch(pattern, entry.name))
+        return sorted(ours, key=lambda entry: entry.name)
 
     def open(self, entry: Entry) -> IO[bytes]:
         """It is quick to seek in."""
@@ -78,9 +80,11 @@ def files_of(path: Path) -> Iterator[Files]:
         with zipfile.ZipFile(path) as archive:
             _check_archive(archive, path.stat().st_size)
             names = [name for name in archive.namelist() if name.split("/")[-1] == layout.MANIFEST]
-            if len(names) != 1:
+            # One inside another's folder is a file of the user's.
+            roots = sorted((name.removesuffix(layout.MANIFEST) for name in names), key=len)
+            if not roots or not all(root.startswith(roots[0]) for root in roots):
                 raise FormatError(f"{path} is a zip file, but not of one profile")
-            yield Files(zipfile.Path(archive, names[0].removesuffix(layout.MANIFEST)))
+            yield Files(zipfile.Path(archive, roots[0]))
 
 
 def _check_archive(archive: zipfile.ZipFile, size: int) -> None:
@@ -94,14 +98,14 @@ def _check_archive(archive: zipfile.ZipFile, size: int) -> None:
             raise LimitError(f"its folders nest over {MOST_FOLDER_DEPTH} deep")
         if "" in steps or ".." in steps:
             raise ValueError(f"the name {member.filename!r} leads out of the profile")
+        if stat.S_ISLNK(member.external_attr >> 16):
+            raise ValueError(f"{member.filename} is a link")
 
 
 def _open_member(entry: zipfile.Path) -> IO[bytes]:
     if not entry.exists():
         raise ValueError(f"it has no {entry.at}")
     member = entry.root.getinfo(entry.at)
-    if stat.S_ISLNK(member.external_attr >> 16):
-        raise ValueError(f"{entry.at} is a link")
     if member.compress_type == zipfile.ZIP_STORED:
         return entry.root.open(member)
     # The other methods unpack all that they are given, whatever size the zip states.

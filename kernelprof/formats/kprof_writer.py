@@ -1,6 +1,7 @@
 """Writes the tables of a `.kprof`."""
 
 import contextlib
+import json
 import os
 import shutil
 import socket
@@ -15,11 +16,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kernelprof.formats import kprof_folder as layout
+from kernelprof.formats import locks
 from kernelprof.formats.kprof import COUNTERS, by_process, open_spools
+from kernelprof.formats.kprof_files import files_of
 from kernelprof.formats.spool.reader import pieces, place_of
 from kernelprof.formats.writing import explaining, replacing, write_json
 from kernelprof.model import columns
 from kernelprof.model.counters import CounterTable, join_counters
+from kernelprof.model.errors import FormatError, UsageError
 from kernelprof.model.processes import Place, split_by_place
 from kernelprof.model.recording import SCHEMAS, Recording, make_table, merge_facts
 
@@ -118,18 +122,32 @@ def finish_closed(*paths: str) -> None:
 def save(recording: Recording, path: Path, overwrite: bool) -> None:
     """As a folder, or as one file if the name ends in .zip."""
     with explaining(path):
-        layout.refuse_existing(path, overwrite)
-        path = path.resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(".tmp", ".", path.parent) as scratch:
+        layout.check_target(path, overwrite)
+        is_zip, target = path.suffix == ".zip", path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(".tmp", ".", target.parent) as scratch:
             draft = Path(scratch, "new")
             draft.mkdir()
             _write_all(recording, draft)
-            if path.suffix == ".zip":
-                draft = _zipped(draft)
-            if path.is_dir() or (draft.is_dir() and path.exists()):
-                path.rename(Path(scratch, "old"))  # only a file can replace a file in one step
-            draft.replace(path)
+            with locks.alone_in(target.parent):
+                layout.check_target(path, overwrite)  # a run may have begun there meanwhile
+                if is_zip:
+                    _zipped(draft, target).replace(target)
+                elif target.exists():
+                    _move_into(draft, target)
+                else:
+                    draft.rename(target)
+
+
+def _move_into(draft: Path, folder: Path) -> None:
+    """The folder itself stays, as the user may keep files in it. A process's facts come last."""
+    layout.remove_runs(folder)
+    files = [file.relative_to(draft) for file in draft.rglob("*") if file.is_file()]
+    for file in sorted(
+        files, key=lambda file: (file.parts[0] == layout.PROCESSES, len(file.parts))
+    ):
+        (folder / file).parent.mkdir(exist_ok=True)
+        shutil.move(draft / file, folder / file)
 
 
 def _write_all(recording: Recording, folder: Path) -> None:
@@ -147,10 +165,27 @@ def _write_all(recording: Recording, folder: Path) -> None:
     )
 
 
-def _zipped(folder: Path) -> Path:
+def _zipped(folder: Path, replaced: Path) -> Path:
     archive = folder.with_suffix(".zip")
     with zipfile.ZipFile(archive, "w") as target:  # uncompressed, as Parquet is read by seeking
         for file in sorted(folder.rglob("*")):
             target.write(file, file.relative_to(folder))
-    shutil.rmtree(folder)
+        if replaced.exists():
+            _keep_users_files(replaced, target)
     return archive
+
+
+def _keep_users_files(path: Path, target: zipfile.ZipFile) -> None:
+    with contextlib.ExitStack() as stack:
+        try:
+            root = stack.enter_context(files_of(path)).root
+            is_profile = json.loads((root / layout.MANIFEST).read_bytes())["format"] == "kernelprof"
+        except (FormatError, ValueError, LookupError, TypeError):
+            is_profile = False
+        if not is_profile or not isinstance(root, zipfile.Path):
+            raise UsageError(f"{path} is not a zipped profile, and is left alone")
+        for member in root.root.infolist():
+            name = member.filename.removeprefix(root.at)
+            if not (member.is_dir() or layout.is_ours(name)):
+                with root.root.open(member) as old, target.open(name, "w", force_zip64=True) as new:
+                    shutil.copyfileobj(old, new)

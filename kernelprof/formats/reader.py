@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from kernelprof.formats import streams
-from kernelprof.formats.kprof_folder import PROCESSES, RUNS
+from kernelprof.formats.kprof_folder import read_manifest
 from kernelprof.formats.source import ForeignFileError, Source, at_hand, reading
 from kernelprof.formats.validity import checking
 from kernelprof.model.errors import FormatError, UsageError
@@ -86,7 +86,7 @@ def _each_whole(found: Sequence[Source], progress: Progress | None) -> Iterator[
 
 def _is_profile(path: Path) -> bool:
     if path.is_dir():
-        return path.suffix == ".kprof" or (path / PROCESSES).is_dir() or (path / RUNS).is_dir()
+        return path.suffix == ".kprof" or read_manifest(path) is not None
     if not path.is_file():  # a pipe can be read only once
         return False
     with path.open("rb") as file:

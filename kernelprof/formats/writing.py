@@ -11,11 +11,18 @@ from typing import Any
 
 from kernelprof.model.errors import UsageError
 
+#: The names that `draft_beside` gives.
+DRAFT = r"\.[0-9a-f]{32}\.tmp"
+
+
+def draft_beside(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex}.tmp")
+
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a hidden name to write a file under; it becomes `path` only if the block ends well."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    draft = draft_beside(path)
     try:
         yield draft
         draft.replace(path)

@@ -2,8 +2,11 @@
 
 import json
 
+import pytest
 from support import MS, command, python
 from support.gpu import lasting
+
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 PROGRAM = """
     import sys

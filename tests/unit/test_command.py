@@ -1,9 +1,14 @@
 """`kernelprof run` against plain Python, and the command's contract."""
 
 import json
+import os
 
 import pytest
 from support import command, python
+
+import kernelprof as kp
+
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 PROGRAMS = {
     "surroundings": """
@@ -45,6 +50,8 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_run_changes_nothing(script, program):
+    os.mkdir("elsewhere")
+    os.chdir("elsewhere")
     script("VALUE = 7", "neighbour.py")
     script("raise ImportError('a file beside the script was imported')", "pyarrow.py")
     arguments = (script(PROGRAMS[program]), "--format", "--help", "a b")
@@ -53,9 +60,27 @@ def test_run_changes_nothing(script, program):
         command("run", *arguments, input="typed\n"),
     )
     assert profiled.returncode == plain.returncode
-    assert profiled.stderr == plain.stderr
+    assert profiled.stderr == plain.stderr + "kernelprof: the profile is profile1.kprof\n"
     assert profiled.stdout.startswith(plain.stdout)
     assert profiled.stdout.count("Timed by") == 1
+
+
+def test_a_script_keeps_its_profile_and_says_where(script):
+    result = command("run", "-q", script("import kernelprof as kp; kp.kernel(abs)(1)"))
+    assert (result.stdout, result.stderr) == ("", "kernelprof: the profile is profile1.kprof\n")
+    assert kp.load("profile1.kprof")["abs"].count == 1
+
+
+@pytest.mark.parametrize("words", [(), ("-o", "x", "--help"), ("a", "--", "-m", "b"), ("--",)])
+def test_a_module_runs_as_in_python(script, tmp_path, words):
+    (tmp_path / "package").mkdir()
+    script("VALUE = 7", "package/__init__.py")
+    source = "import sys; from . import VALUE; print(__name__, sys.argv, sys.path[0], VALUE)"
+    script(f"{source}; sys.exit(3)", "package/module.py")
+    plain = python("-m", "package.module", *words)
+    profiled = command("run", "-q", "-m", "package.module", *words)
+    assert (profiled.returncode, profiled.stdout) == (3, plain.stdout)
+    assert plain.stdout.endswith(" 7\n")
 
 
 def test_run_takes_in_the_scripts_own_profiles(script):
@@ -96,13 +121,20 @@ def test_run_reads_a_script_as_python_does(tmp_path, content):
         (("metrics", "--chip", "z80"), "GH100"),
         (("metrics", "--chip", "gh100", "nothing*"), "unknown GH100 metric"),
         (("analyze", "a", "--format", "xml"), "xml"),
+        (("run", "-m"), "needs a module"),
+        (("stats",), "FILE"),
+        (("stats", "a", "--tpo", "3"), "--tpo"),
+        (("statistics",), "invalid choice"),
+        (("diff", "a", "b", "--fail-above", "5%", "--fail-above", "50%"), "given twice"),
+        (("stats", "a", "--rank", "0", "--rank", "1"), "--rank: it is given twice"),
+        (("run", "-o", "a", "--output", "b", __file__), "given twice"),
     ],
 )
 def test_bad_usage_exits_2_with_the_cause(arguments, cause):
     result = command(*arguments)
     assert (result.returncode, result.stdout) == (2, "")
     assert cause in result.stderr
-    assert "Traceback" not in result.stderr
+    assert len(result.stderr.splitlines()) == 1
 
 
 def test_doctor_gives_each_failure_a_fix():
