@@ -1,6 +1,7 @@
 """What kernelprof costs, each figure beside a peer measured in the same run."""
 
 import argparse
+import contextlib
 import json
 import os
 import shutil
@@ -93,6 +94,33 @@ def calls() -> Iterator[Result]:
     yield at_most(1, "decorated call, host toolkit", ours, "ns", "a hand-written timer", theirs)
 
 
+def regions() -> Iterator[Result]:
+    def in_region(a: int, b: int) -> None:
+        with kp.region("step"):
+            pass
+
+    def by_hand(a: int, b: int) -> None:
+        with timer():
+            pass
+
+    @contextlib.contextmanager
+    def timer() -> Iterator[None]:
+        began = time.perf_counter_ns()
+        yield
+        times.append(time.perf_counter_ns() - began)
+
+    def recorded() -> float:
+        times.clear()
+        with kp.profile("host") as p:
+            cost = call_ns(in_region)
+        assert p.regions["step"].host.count == CALLS
+        return cost
+
+    times: list[int] = []
+    ours, theirs = interleaved(recorded, lambda: call_ns(by_hand))
+    yield Result("region entry, host toolkit", ours, "ns", "a hand-written timer", theirs)
+
+
 def python(*arguments: object) -> str:
     command = [sys.executable, "-P", *map(str, arguments)]
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
@@ -181,6 +209,7 @@ def main() -> None:
     on_gpu = not arguments.no_gpu and native.has_driver()
     parts = {
         calls: None,
+        regions: None,
         imports: None,
         buffers: None,
         gpu_alone: None if on_gpu else "a GPU",

@@ -73,20 +73,24 @@ std::string readable_name(const std::string& symbol) {
   const std::string signature = demangle(symbol);
   if (signature == symbol) return symbol;
 
-  // Outside all brackets only the return type and the qualified name remain.
-  std::string outside;
-  int depth = 0;
-  for (const char c : signature) {
-    if (c == '<' || c == '(' || c == '[') {
-      ++depth;
-    } else if (c == '>' || c == ')' || c == ']') {
-      --depth;
-    } else if (depth == 0) {
+  // Outside all brackets only the return type and the qualified name remain. Inside the others, or
+  // after a parenthesis, an angle bracket may be a comparison.
+  std::string outside, closing;
+  for (size_t i = 0; i < signature.size(); ++i) {
+    const char c = signature[i], before = i ? signature[i - 1] : ' ';
+    const bool in_angles = closing.empty() || closing.back() == '>';
+    if (c == '(' || c == '[') {
+      closing += c == '(' ? ')' : ']';
+    } else if (c == '<' && in_angles && before != ')' && before != '<') {
+      closing += '>';
+    } else if (closing.empty()) {
       outside += c;
+    } else if (c == closing.back() && signature[i + 1] != '=') {
+      closing.pop_back();
     }
   }
   const std::string name = outside.substr(outside.find_last_of(": ") + 1);
-  return depth == 0 && !name.empty() ? name : symbol;
+  return closing.empty() && !name.empty() ? name : symbol;
 }
 
 }  // namespace kernelprof

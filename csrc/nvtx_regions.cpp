@@ -21,4 +21,8 @@ void nvtx_push(uint32_t label) { nvtxRangePushA(labels().at(label).c_str()); }
 
 void nvtx_pop() { nvtxRangePop(); }
 
+uint64_t nvtx_start(uint32_t label) { return nvtxRangeStartA(labels().at(label).c_str()); }
+
+void nvtx_end(uint64_t range) { nvtxRangeEnd(range); }
+
 }  // namespace kernelprof

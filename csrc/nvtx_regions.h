@@ -8,5 +8,8 @@ namespace kernelprof {
 bool nvtx_has_listener();
 void nvtx_push(uint32_t label);
 void nvtx_pop();
+/// For a range that may overlap others of its thread.
+uint64_t nvtx_start(uint32_t label);
+void nvtx_end(uint64_t range);
 
 }  // namespace kernelprof

@@ -32,6 +32,17 @@ uint64_t next_serial() {
   return ++last;
 }
 
+const EntryPtr& Owner::last_entry() const {
+  static const EntryPtr none;
+  const auto& handles = this_thread().handles;
+  for (auto entry = handles.rbegin(); entry != handles.rend(); ++entry) {
+    if ((*entry)->profiler == serial && (*entry)->is_open()) return *entry;
+  }
+  const auto find = find_tasks_entry.load();
+  const EntryPtr* entry = find ? find(options.is_the_runs) : nullptr;
+  return entry && *entry && (*entry)->profiler == serial ? *entry : none;
+}
+
 KernelProfiler::KernelProfiler(TraceOptions options)
     : pid_(getpid()),
       sink_(std::make_shared<Sink>()),
@@ -133,62 +144,51 @@ std::string KernelProfiler::get_device_name() const {
   return visible.at(current_context() ? current_device() : 0).name;
 }
 
-ScopeId KernelProfiler::enter(uint32_t label, ScopeKind kind) {
-  ThreadState& thread = this_thread();
-  const Scope* parent = thread.innermost(owner_.serial);
-  const ScopeId parent_id = parent ? parent->id : kNoScope;
-  const Scope scope{0, kAbsent, ++last_scope_, parent_id, label, thread.id, kind, false};
-  sink_->enter(scope);
-  cpu::log_scope(scope, true);
-  thread.frames.push_back({owner_.serial, scope, thread.submissions, thread.compile_ns});
-  if (kind == ScopeKind::kKernel) ++thread.submissions;
-  thread.frames.back().scope.start_ns = owner_.clock.now();
-  return scope.id;
+EntryPtr KernelProfiler::enter(uint32_t label, ScopeKind kind, const EntryPtr& around) {
+  const ThreadState& thread = this_thread();
+  auto entry = std::make_shared<Entry>(owner_.serial, label, kind, thread.id);
+  const ScopeId parent = around && around->profiler == owner_.serial
+                             ? sink_->enter(*entry, around)
+                             : sink_->enter(*entry, nullptr);
+  cpu::log_entry(*entry, parent);
+  entry->compile_ns_at_entry = thread.compile_ns;
+  entry->start_ns = owner_.clock.now();
+  return entry;
 }
 
-void KernelProfiler::leave(ScopeId id) {
-  const int64_t now = owner_.clock.now();
-  ThreadState& thread = this_thread();
-  // Generators and coroutines may leave their regions out of order.
-  const auto frame = std::find_if(thread.frames.rbegin(), thread.frames.rend(), [&](auto& open) {
-    return open.profiler == owner_.serial && open.scope.id == id;
-  });
-  if (frame == thread.frames.rend()) {
-    return sink_->warn("A region ended on another thread than it began on, and was not timed.");
+void KernelProfiler::leave(Entry& entry) {
+  int64_t duration_ns = owner_.clock.now() - entry.start_ns;
+  cpu::log_exit(entry);
+  if (entry.kind() != ScopeKind::kRegion) {
+    const int64_t compile_ns = this_thread().compile_ns - entry.compile_ns_at_entry;
+    duration_ns -= std::clamp<int64_t>(compile_ns, 0, duration_ns);
   }
-  Scope scope = frame->scope;
-  cpu::log_scope(scope, false);
-  scope.duration_ns = now - scope.start_ns;
-  if (scope.kind != ScopeKind::kRegion) {
-    scope.duration_ns -= thread.compile_ns - frame->compile_ns_at_entry;
-  }
-  scope.used_gpu = thread.submissions != frame->submissions_at_entry;
-  thread.frames.erase(std::next(frame).base());
-  sink_->leave(scope);
+  sink_->leave(entry, duration_ns);
+}
+
+KernelProfiler::Handle KernelProfiler::open_handle(const std::string& name, ScopeKind kind,
+                                                   const LaunchConfig& config) {
+  const EntryPtr entry = enter(labels().intern(name), kind, owner_.last_entry());
+  this_thread().handles.push_back(entry);
+  const auto timer = toolkit();
+  const Ticket ticket = timer->begin(config, entry->id(), 0);
+  std::lock_guard lock(mutex_);
+  handles_[entry->id()] = {entry, timer, ticket};
+  return entry->id();
 }
 
 KernelProfiler::Handle KernelProfiler::trace(const std::string& name, const LaunchConfig& config) {
   if (toolkit_name() == "host") {
     sink_->warn(name + " was not timed: the host toolkit cannot time GPU kernels.");
   }
-  const Handle handle = enter(labels().intern(name), ScopeKind::kKernel);
-  const auto timer = toolkit();
-  const Ticket ticket = timer->begin(config, handle, 0);
-  std::lock_guard lock(mutex_);
-  handles_[handle] = {timer, ticket};
-  return handle;
+  return open_handle(name, ScopeKind::kKernel, config);
 }
 
 KernelProfiler::Handle KernelProfiler::start_with_handle(const std::string& name, CUstream stream) {
-  if (toolkit_name() != "host") {
-    LaunchConfig config;
-    config.stream = stream;
-    return trace(name, config);
-  }
-  const Handle handle = enter(labels().intern(name), ScopeKind::kFunction);
-  std::lock_guard lock(mutex_);
-  handles_[handle] = {toolkit_, kNoTicket};
-  return handle;
+  LaunchConfig config;
+  config.stream = stream;
+  return open_handle(name, toolkit_name() == "host" ? ScopeKind::kFunction : ScopeKind::kKernel,
+                     config);
 }
 
 void KernelProfiler::stop(Handle handle) {
@@ -196,16 +196,20 @@ void KernelProfiler::stop(Handle handle) {
   const auto open = handles_.extract(handle);
   lock.unlock();
   if (!open) throw Error("handle " + std::to_string(handle) + " is not open");
-  open.mapped().first->end(open.mapped().second, Outcome::kTimed);
-  leave(handle);
+  open.mapped().toolkit->end(open.mapped().ticket, Outcome::kTimed);
+  leave(*open.mapped().entry);
+  auto& handles = this_thread().handles;
+  const auto has_ended = [](const EntryPtr& entry) { return !entry->is_open(); };
+  handles.erase(std::remove_if(handles.begin(), handles.end(), has_ended), handles.end());
 }
 
 Launch KernelProfiler::record_kernel_attributes(const LaunchConfig& config) {
   Launch attributes;
   read_attributes(config, attributes);
+  const ScopeId innermost = current_scope();
   std::lock_guard lock(mutex_);
-  if (const auto open = handles_.find(current_scope()); open != handles_.end()) {
-    open->second.first->describe(open->second.second, config);
+  if (const auto open = handles_.find(innermost); open != handles_.end()) {
+    open->second.toolkit->describe(open->second.ticket, config);
   }
   return attributes;
 }

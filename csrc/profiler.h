@@ -16,8 +16,8 @@
 
 namespace kernelprof {
 
-/// Owns the records and one active toolkit. Any thread may use it; a scope or a handle must end on
-/// the thread that began it. It starts under the `host` toolkit.
+/// Owns the records and one active toolkit. Any thread may use it; a handle must end on the
+/// thread that began it. It starts under the `host` toolkit.
 class KernelProfiler {
  public:
   using Handle = ScopeId;
@@ -66,9 +66,11 @@ class KernelProfiler {
   void checkpoint();
   std::string kept() { return spool_.kept(); }
 
-  ScopeId enter(uint32_t label, ScopeKind kind);
-  void leave(ScopeId id);
-  ScopeId current_scope() const { return owner_.scope_id(); }
+  /// `around` is the last entry of the same task, and may be another profiler's.
+  EntryPtr enter(uint32_t label, ScopeKind kind, const EntryPtr& around);
+  void leave(Entry& entry);
+  ScopeId current_scope() const { return sink_->innermost(owner_.last_entry()).scope; }
+  bool is_the_runs() const { return owner_.options.is_the_runs; }
   std::shared_ptr<Toolkit> toolkit() const;
   Sink& sink() { return *sink_; }
   int64_t now() const { return owner_.clock.now(); }
@@ -77,19 +79,25 @@ class KernelProfiler {
   bool forked() const;
 
  private:
+  struct OpenHandle {
+    EntryPtr entry;
+    std::shared_ptr<Toolkit> toolkit;
+    Ticket ticket;
+  };
+
+  Handle open_handle(const std::string& name, ScopeKind kind, const LaunchConfig& config);
   void start_spooling();
   void note_surroundings();
 
   const pid_t pid_;
   const std::shared_ptr<Sink> sink_;
   const Owner owner_;
-  std::atomic<ScopeId> last_scope_{kNoScope};
 
   std::mutex switching_;
   mutable std::mutex mutex_;
   std::string toolkit_name_ = "host";
   std::shared_ptr<Toolkit> toolkit_;
-  std::unordered_map<Handle, std::pair<std::shared_ptr<Toolkit>, Ticket>> handles_;
+  std::unordered_map<Handle, OpenHandle> handles_;
   TracedRecords traced_;
 
   Spool spool_{*sink_};

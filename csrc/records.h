@@ -18,8 +18,9 @@ constexpr ScopeId kNoScope = 0;
 
 enum class ScopeKind : uint8_t {
   kRegion,
-  kFunction,  ///< any callable: it may launch anything, or nothing
-  kKernel,    ///< a GPU kernel object: it lends its name to what it launches
+  kFunction,      ///< any callable: it may launch anything, or nothing
+  kKernel,        ///< a GPU kernel object: it lends its name to what it launches
+  kContinuation,  ///< the rest of another scope, after one around it has ended
 };
 
 struct Scope {
@@ -30,7 +31,8 @@ struct Scope {
   uint32_t label;  ///< in `labels()`
   int32_t thread;
   ScopeKind kind;
-  bool used_gpu;  ///< work was submitted inside, whether or not it could be timed
+  bool used_gpu = false;  ///< work was submitted inside, whether or not it could be timed
+  ScopeId continues = kNoScope;
 };
 
 enum LaunchFlag : uint8_t {
@@ -38,6 +40,7 @@ enum LaunchFlag : uint8_t {
   kStreamSpan = 2,     ///< no kernel: the time a stream took from a scope's entry to its exit
   kWantsFollowUp = 4,  ///< its counters call for more, from the next launch of the same shape
   kFollowUp = 8,       ///< that next launch
+  kTrial = 16,         ///< made by an autotuner, to choose a configuration
 };
 
 struct Launch {
@@ -45,7 +48,7 @@ struct Launch {
   int64_t duration_ns = kAbsent;
   int64_t graph_node = kAbsent;
   uint32_t correlation = 0;  ///< grows in launch order; the nodes of a graph launch share one
-  ScopeId scope = kNoScope;  ///< the innermost one open on the launching thread
+  ScopeId scope = kNoScope;  ///< the innermost one open in the launching task
   uint32_t symbol = 0;       ///< in `symbols()`
   uint32_t caller = 0;       ///< likewise
   int32_t stream = kAbsent;

@@ -8,6 +8,8 @@
 
 namespace kernelprof {
 
+std::atomic<const EntryPtr* (*)(bool)> find_tasks_entry{nullptr};
+
 ThreadState& this_thread() {
   // Not a thread_local object: exit handlers may make CUDA calls, and so reach our callbacks,
   // after the main thread's would have been destroyed.

@@ -1,22 +1,18 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "records.h"
+#include "nesting.h"
 
 namespace kernelprof {
 
-/// An open scope.
-struct Frame {
-  uint64_t profiler;  ///< the serial number of its owner
-  Scope scope;
-  uint64_t submissions_at_entry;
-  int64_t compile_ns_at_entry;
-};
+/// The last entry of this thread's current task, or null. A front end that has tasks sets it.
+extern std::atomic<const EntryPtr* (*)(bool of_the_run)> find_tasks_entry;
 
 /// A call that gave the GPU work, as the cupti toolkit saw it.
 struct Submission {
@@ -30,23 +26,17 @@ struct Submission {
 
 /// What one thread is doing, as far as attribution needs to know.
 struct ThreadState {
-  int32_t id = 0;             ///< the system's
-  std::vector<Frame> frames;  ///< outermost first
-  uint64_t submissions = 0;   ///< of GPU work
-  int64_t compile_ns = 0;     ///< spent in compilers
+  int32_t id = 0;                 ///< the system's
+  std::vector<EntryPtr> handles;  ///< the scopes of its open handles, outermost first
+  int64_t compile_ns = 0;         ///< spent in compilers
   /// The ids of its open NVTX ranges, by domain.
   std::map<uint32_t, std::vector<uint64_t>> pushed_ranges;
   std::string narrowed_text;  ///< of its last NVTX call with a wide string
   Submission last_submission;
   /// It is making CUDA calls for the profiler, not for the program.
   bool calls_for_us = false;
-
-  const Scope* innermost(uint64_t profiler) const {
-    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-      if (frame->profiler == profiler) return &frame->scope;
-    }
-    return nullptr;
-  }
+  /// An autotuner is trying configurations.
+  bool tunes = false;
 };
 
 ThreadState& this_thread();

@@ -34,17 +34,20 @@ void Sink::when_full(std::function<void()> drain) {
 void Sink::set_muted(bool muted) {
   std::lock_guard lock(mutex_);
   muted_ = muted;
+  nesting_.records = !muted_ && !frozen_;
 }
 
 void Sink::freeze() {
   std::lock_guard lock(mutex_);
   frozen_ = true;
+  nesting_.announce(nesting_.ended);
+  nesting_.records = false;
 }
 
 void Sink::wrote(size_t bytes, std::unique_lock<std::mutex>& lock) {
   changed_ |= bytes > 0;
   held_bytes_ += bytes;
-  if (held_bytes_ < kFullBytes || !drain_) return;
+  if (held_bytes_ + nesting_.ended.size() * sizeof(Scope) < kFullBytes || !drain_) return;
   lock.unlock();
   const BlockedSignals while_allocating;
   drain_();
@@ -59,20 +62,36 @@ void Sink::write(const Batch& batch) {
         lock);
 }
 
-void Sink::enter(const Scope& scope) {
+ScopeId Sink::enter(Entry& entry, const EntryPtr& around) {
   std::lock_guard lock(mutex_);
-  if (!frozen_) with_room(open_scopes_, 1).push_back(scope);
+  ++open_scopes_;
+  if (entry.kind() == ScopeKind::kKernel) nesting_.note_gpu_use(around);
+  return nesting_.enter(entry, around);
 }
 
-void Sink::leave(const Scope& scope) {
+void Sink::leave(Entry& entry, int64_t duration_ns) {
   std::unique_lock lock(mutex_);
-  if (frozen_) return;
-  const auto entry = std::find_if(open_scopes_.rbegin(), open_scopes_.rend(),
-                                  [&](const Scope& open) { return open.id == scope.id; });
-  if (entry != open_scopes_.rend()) open_scopes_.erase(std::next(entry).base());
-  if (muted_) return;
-  with_room(held_.scopes, 1).push_back(scope);
-  wrote(sizeof scope, lock);
+  if (!entry.is_open()) return;
+  --open_scopes_;
+  nesting_.leave(entry, duration_ns);
+  if (nesting_.records) wrote(0, lock);
+}
+
+Attribution Sink::innermost(const EntryPtr& around) {
+  std::lock_guard lock(mutex_);
+  return nesting_.innermost(around);
+}
+
+Attribution Sink::submit(const EntryPtr& around, bool is_trial) {
+  if (!around) return {};
+  std::lock_guard lock(mutex_);
+  nesting_.note_gpu_use(around);
+  return nesting_.innermost(around, is_trial);
+}
+
+bool Sink::has_open_scopes() const {
+  std::lock_guard lock(mutex_);
+  return open_scopes_ > 0;
 }
 
 void Sink::open_range(uint64_t id, const Range& range, std::string_view name) {
@@ -110,13 +129,15 @@ void Sink::count_dropped(size_t records) {
 
 bool Sink::changed() const {
   std::lock_guard lock(mutex_);
-  return changed_;
+  return changed_ || !nesting_.ended.empty();
 }
 
 Batch Sink::take() {
   std::lock_guard lock(mutex_);
+  append(held_.scopes, nesting_.ended);
+  nesting_.ended.clear();
+  if (!muted_ && !frozen_) nesting_.announce(held_.scopes);
   if (!muted_) {
-    append(held_.scopes, open_scopes_);
     // Started ranges that a program never ends would fill the disk, so they wait for the end.
     const bool all = frozen_ || open_ranges_.size() <= kMostRepeated;
     for (const auto& [id, open] : open_ranges_) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "guarded_memory.h"
+#include "nesting.h"
 #include "records.h"
 
 namespace kernelprof {
@@ -24,9 +25,14 @@ class Sink {
   void freeze();
 
   void write(const Batch& batch);
-  /// A scope is announced on entry, as its launches may be read before it ends.
-  void enter(const Scope& scope);
-  void leave(const Scope& scope);
+  /// As those of Nesting. A scope is announced while it is open, as its launches may be read
+  /// before it ends.
+  ScopeId enter(Entry& entry, const EntryPtr& around);
+  void leave(Entry& entry, int64_t duration_ns);
+  Attribution innermost(const EntryPtr& around);
+  /// Likewise, for work that is being given to the GPU. A trial is no part of a decorated call.
+  Attribution submit(const EntryPtr& around, bool is_trial = false);
+  bool has_open_scopes() const;
   void open_range(uint64_t id, const Range& range, std::string_view name);
   /// An id that is not open is ignored.
   void close_range(uint64_t id, int64_t end_ns, int32_t thread);
@@ -40,7 +46,7 @@ class Sink {
 
   /// Whether `take` or `notes` would give anything new.
   bool changed() const;
-  /// Hands over the records written since the last call, and repeats those still open.
+  /// Hands over the records written since the last call, and repeats the ranges still open.
   Batch take();
   /// Each is its kind, a tab and its text.
   std::vector<std::string> notes() const;
@@ -58,7 +64,8 @@ class Sink {
   bool changed_ = false;
   bool muted_ = false;
   bool frozen_ = false;
-  std::vector<Scope> open_scopes_;
+  Nesting nesting_;
+  size_t open_scopes_ = 0;
   GuardedPool range_memory_;
   std::pmr::unordered_map<uint64_t, std::pair<Range, std::pmr::string>> open_ranges_{
       range_memory_.get()};

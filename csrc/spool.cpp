@@ -15,7 +15,7 @@ namespace kernelprof {
 namespace {
 
 /// The magic and version, then room for an errno.
-const std::string_view kHeader("KPSPOOL1\0\0\0\0\0\0\0\0", 16);
+const std::string_view kHeader("KPSPOOL2\0\0\0\0\0\0\0\0", 16);
 constexpr off_t kFailureOffset = 8;
 constexpr size_t kMostInMemory = 16 << 20;
 
@@ -60,6 +60,11 @@ void add_section(std::string& chunk, Tag tag, const Items& items) {
   const size_t bytes = items.size() * sizeof items[0];
   add_head(chunk, tag, bytes);
   chunk.append(reinterpret_cast<const char*>(items.data()), bytes);
+}
+
+template <class... Items>
+size_t bytes_of(const Items&... items) {
+  return ((items.size() * sizeof items[0]) + ...);
 }
 
 /// Those from `written` on, each ended by a NUL.
@@ -144,15 +149,17 @@ std::string Spool::kept() {
 std::string Spool::kept_chunks() const {
   std::string bytes = overflow_ ? overflow_->read() : "";
   bytes.replace(0, kHeader.size(), kHeader);  // nothing was lost, whatever befell the file
-  return bytes += in_memory_;
+  bytes.reserve(bytes.size() + bytes_in_memory_);
+  for (const std::string& chunk : in_memory_) bytes += chunk;
+  return bytes;
 }
 
 void Spool::flush(bool whole) {
   std::lock_guard lock(mutex_);
   if (!opened_ || (!whole && !sink_.changed())) return;
-  const std::string chunk = encode(sink_.take(), whole);
+  std::string chunk = encode(sink_.take(), whole);
   for (SpoolFile& file : files_) file.append(chunk);
-  if (keeps_) keep_chunk(chunk);
+  if (keeps_) keep_chunk(std::move(chunk));
 }
 
 void Spool::close() {
@@ -162,6 +169,9 @@ void Spool::close() {
 
 std::string Spool::encode(const Batch& batch, bool whole) {
   std::string chunk;
+  chunk.reserve(bytes_of(batch.launches, batch.copies, batch.api, batch.allocations, batch.scopes,
+                         batch.ranges, batch.range_names, batch.counters, batch.work) +
+                2 * sizeof(Tag) * kEndOfWhole);
   add_section(chunk, kSymbols, new_texts(symbols(), symbols_written_));
   add_section(chunk, kLabels, new_texts(label_descriptions(), labels_written_));
   add_section(chunk, kNotes, new_texts(sink_.notes(), notes_written_));
@@ -178,9 +188,10 @@ std::string Spool::encode(const Batch& batch, bool whole) {
   return chunk;
 }
 
-void Spool::keep_chunk(const std::string& chunk) {
-  in_memory_ += chunk;
-  if (cannot_overflow_ || (!overflow_ && in_memory_.size() < kMostInMemory)) return;
+void Spool::keep_chunk(std::string chunk) {
+  bytes_in_memory_ += chunk.size();
+  in_memory_.push_back(std::move(chunk));
+  if (cannot_overflow_ || (!overflow_ && bytes_in_memory_ < kMostInMemory)) return;
   cannot_overflow_ = !attempt(sink_, "Records stay in memory, however many", [&] {
     if (!overflow_) {
       const char* folder = std::getenv("TMPDIR");
@@ -189,11 +200,13 @@ void Spool::keep_chunk(const std::string& chunk) {
       unlink(path.c_str());
       overflow_->append(std::string(kHeader));
     }
-    if (!overflow_->append(in_memory_)) {
-      throw Error(std::string("writing a temporary file failed: ") +
-                  std::strerror(overflow_->failure()));
+    for (; !in_memory_.empty(); in_memory_.erase(in_memory_.begin())) {
+      if (!overflow_->append(in_memory_.front())) {
+        throw Error(std::string("writing a temporary file failed: ") +
+                    std::strerror(overflow_->failure()));
+      }
+      bytes_in_memory_ -= in_memory_.front().size();
     }
-    std::string().swap(in_memory_);
   });
 }
 

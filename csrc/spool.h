@@ -56,7 +56,7 @@ class Spool {
  private:
   std::string kept_chunks() const;
   std::string encode(const Batch& batch, bool whole);
-  void keep_chunk(const std::string& chunk);
+  void keep_chunk(std::string chunk);
 
   Sink& sink_;
   std::mutex mutex_;
@@ -70,7 +70,8 @@ class Spool {
   bool keeps_ = false;
   std::unique_ptr<SpoolFile> overflow_;
   bool cannot_overflow_ = false;
-  std::string in_memory_;
+  std::vector<std::string> in_memory_;
+  size_t bytes_in_memory_ = 0;
 };
 
 }  // namespace kernelprof

@@ -1,6 +1,7 @@
 #include "traced_records.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "names.h"
 
@@ -10,7 +11,8 @@ void TracedRecords::add(const Batch& batch) {
   for (const Scope& scope : batch.scopes) {
     if (scope.kind == ScopeKind::kKernel) {
       kernel_labels_[scope.id] = scope.label;
-    } else if (!scope.used_gpu && scope.duration_ns != kAbsent) {
+    } else if (scope.kind != ScopeKind::kContinuation && !scope.used_gpu &&
+               scope.duration_ns != kAbsent) {
       Launch call;
       call.start_ns = scope.start_ns - base_ns_;
       call.duration_ns = scope.duration_ns;
@@ -20,6 +22,7 @@ void TracedRecords::add(const Batch& batch) {
 
   std::unordered_map<uint32_t, std::map<std::string, double>> metrics;
   for (const CounterValue& counter : batch.counters) {
+    if (std::isnan(counter.value)) continue;
     metrics[counter.correlation][symbols().at(counter.metric)] = counter.value;
   }
   std::vector<Launch> launches = batch.launches;

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from kernelprof.model.errors import KernelprofError
+from kernelprof.model.options import Once
 from kernelprof.model.text import printable
 
 if TYPE_CHECKING:
@@ -26,7 +27,11 @@ _UNJUDGED = 2
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    add = parser.getgroup("kernelprof").addoption
+    group = parser.getgroup("kernelprof")
+
+    def add(*flags: str, action: Any = Once, **options: Any) -> None:
+        group.addoption(*flags, action=action, **options)
+
     add("--kernelprof-save", metavar="NAME", help="save the benchmarks as the baseline NNNN_NAME")
     add(
         "--kernelprof-compare",
@@ -39,7 +44,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--kernelprof-fail-above",
         "--kernelprof-compare-fail",
         metavar="PERCENT",
-        help="fail a benchmark that is surely slower than its baseline by more than, say, 5%%",
+        help="fail a benchmark that is slower than its baseline, and by more than, say, 5%%",
     )
     add("--kernelprof-strict", action="store_true", help="also fail one whose verdict is unsure")
     add(

@@ -3,10 +3,9 @@
 from collections import Counter
 
 from kernelprof.api.profile import Profile
-from kernelprof.model import columns
 from kernelprof.model.errors import UsageError, unknown_name
 from kernelprof.model.finding import SEVERITIES, Severity
-from kernelprof.model.lookup import matches
+from kernelprof.model.identity import identities
 from kernelprof.model.vocabulary import COPY_KINDS, MEMSET
 
 __all__ = ["assert_bytes_copied", "assert_launches", "assert_no_findings"]
@@ -36,12 +35,8 @@ def assert_launches(
 ) -> None:
     """Of the kernels that match the glob `kernel`. Without CUPTI, only decorated ones count."""
     _require_whole(profile)
-    launches = profile.to_arrow()
-    codes, keys = columns.read_keys(*(launches[c] for c in ("name", "full_name", "symbol")))
-    counts: Counter[str] = Counter()
-    for names, rows in zip(keys, columns.runs(codes), strict=True):
-        if kernel in names or matches(kernel, names):
-            counts[names[0]] += len(rows)
+    found = (it for it in identities(profile.to_arrow()) if it.matches(kernel))
+    counts = Counter({it.shown: len(it.rows) for it in found})
     if not counts and profile.toolkit in ("event", "host"):
         raise UsageError(f"the {profile.toolkit} toolkit saw no decorated kernel that matches")
     if not counts and at_most and kernel != "*":

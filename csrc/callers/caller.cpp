@@ -4,10 +4,10 @@
 
 namespace kernelprof {
 
-uint32_t current_caller() {
+Caller current_caller() {
   std::string text = std::to_string(native_stack());
-  python_frames(text);
-  return symbols().intern(text);
+  const bool tunes = python_frames(text);
+  return {symbols().intern(text), tunes};
 }
 
 }  // namespace kernelprof

@@ -34,6 +34,7 @@ constexpr char kCompactAscii = 0x60;
 /// From this owner on, a frame is the interpreter's own, with no code of the program.
 constexpr char kInternalOwner = 3;
 constexpr size_t kUsualLength = 400;
+constexpr std::string_view kAutotuner = "/triton/runtime/autotuner.py";
 
 struct Interpreter {
   const Layout* layout = nullptr;
@@ -121,11 +122,11 @@ Author author_of(std::string_view file) {
 
 }  // namespace
 
-void python_frames(std::string& text) {
-  if (!python_is_running()) return;
+bool python_frames(std::string& text) {
+  if (!python_is_running()) return false;
   static const Interpreter python;
   const char* state = python.layout ? python.thread_state() : nullptr;
-  if (!state) return;
+  if (!state) return false;
   const Layout& at = *python.layout;
 
   struct Found {
@@ -135,6 +136,7 @@ void python_frames(std::string& text) {
   std::optional<Found> best;
   std::string storage;
   const char* last_file = nullptr;
+  bool tunes = false;
   text.reserve(kUsualLength);
   const char* frame = field(at.cframe ? field(state, at.cframe) : state, at.frame);
   for (; frame && !(best && best->author == kProgram); frame = field(frame, at.previous)) {
@@ -145,15 +147,21 @@ void python_frames(std::string& text) {
     const char* file = field(code, kFile);
     if (std::exchange(last_file, file) == file) continue;
     if (!best) python.add_line(text, file);
-    const Author author = author_of(python.text(file, storage));
+    const std::string_view path = python.text(file, storage);
+    const Author author = author_of(path);
+    if (path.size() > kAutotuner.size() &&
+        path.substr(path.size() - kAutotuner.size()) == kAutotuner) {
+      tunes |= python.text(field(code, kFunction), storage) == "_bench";
+    }
     if (!best || author < best->author) best = Found{author, frame, code};
   }
-  if (!best) return;
+  if (!best) return false;
   const auto offset = field(best->frame, kInstruction) - (best->code + at.bytecode);
   const int line = line_of(python, best->code, static_cast<int>(offset));
   python.add_line(text, field(best->code, kFile));
   (text += '\n') += std::to_string(line);
   python.add_line(text, field(best->code, kFunction));
+  return tunes;
 }
 
 }  // namespace kernelprof

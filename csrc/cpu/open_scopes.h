@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <tuple>
 #include <unordered_map>
 #include <vector>
@@ -23,6 +24,8 @@ class OpenScopes {
   };
 
   void apply(const ScopeChange& change);
+  /// A sample does not say which task ran, so outside a call this is what all the thread's tasks
+  /// have in common.
   PathId of_thread(int32_t thread) const;
   /// What a pool's thread may be working for: the only call that is open, or failing any, the
   /// only region.
@@ -32,13 +35,23 @@ class OpenScopes {
 
  private:
   struct Open {
-    ScopeId id;
+    ScopeId parent;
+    int32_t thread;
     PathId path;
+    int children = 0;
   };
+
+  PathId path_of(ScopeId id) const;
+  PathId extended(PathId path, uint32_t label, ScopeKind kind);
+  PathId common(PathId first, PathId second) const;
+  void leave(ScopeId id);
 
   std::vector<Step> steps_{Step{}};
   std::map<std::tuple<PathId, uint32_t, ScopeKind>, PathId> paths_;
-  std::unordered_map<int32_t, std::vector<Open>> threads_;
+  std::map<ScopeId, Open> open_;
+  std::unordered_map<int32_t, std::set<ScopeId>> threads_;
+  /// The threads that are in a compiler, with the paths of that.
+  std::unordered_map<int32_t, PathId> compiling_;
 };
 
 }  // namespace kernelprof::cpu

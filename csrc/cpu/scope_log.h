@@ -4,20 +4,22 @@
 #include <cstdint>
 #include <vector>
 
-#include "records.h"
+#include "nesting.h"
 
 namespace kernelprof::cpu {
 
 struct ScopeChange {
   int64_t time_ns;  ///< on the monotonic clock, as samples are
   int32_t thread;
-  ScopeId id;
-  uint32_t label;  ///< 0 for a compiler
+  ScopeId id;  ///< none for a compiler
+  ScopeId parent;
+  uint32_t label;
   ScopeKind kind;
   bool entered;
 };
 
-void log_scope(const Scope& scope, bool entered);
+void log_entry(const Entry& entry, ScopeId parent);
+void log_exit(const Entry& entry);
 /// This thread begins or ends compiling, which is no part of the kernels around it.
 void log_compiling(bool begins);
 

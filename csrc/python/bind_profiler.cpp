@@ -2,6 +2,7 @@
 
 #include "profiler.h"
 #include "python/bindings.h"
+#include "python/task_scopes.h"
 
 namespace kernelprof {
 namespace {
@@ -107,6 +108,8 @@ void bind_profiler(py::module_& module) {
   bind_records(module);
   bind_options(module);
   module.def("add_compile_time", [](int64_t ns) { this_thread().compile_ns += ns; });
+  module.def("set_tuning", [](bool tunes) { return std::exchange(this_thread().tunes, tunes); });
+  py::class_<Entry, EntryPtr>(module, "Entry").def_property_readonly("id", &Entry::id);
 
   using Self = KernelProfiler;
   py::class_<Self, std::shared_ptr<Self>>(module, "KernelProfiler")
@@ -136,7 +139,7 @@ void bind_profiler(py::module_& module) {
       .def("get_traced_records", &Self::get_traced_records)
       .def("statistics_on_traced_records", &Self::statistics_on_traced_records)
       .def("forked", &Self::forked)
-      .def("enter", &Self::enter)
+      .def("enter", &enter_in_task)
       .def("leave", &Self::leave)
       .def("current_scope", &Self::current_scope)
       .def("begin", [](Self& self, const LaunchConfig& config, ScopeId scope,

@@ -15,5 +15,6 @@ void bind_profiler(py::module_& module);
 void bind_metrics(py::module_& module);
 void bind_proxy(py::module_& module);
 void bind_run(py::module_& module);
+void bind_task_scopes(py::module_& module);
 
 }  // namespace kernelprof

@@ -54,6 +54,8 @@ void bind_names(py::module_& module) {
   module.def("nvtx_has_listener", &nvtx_has_listener);
   module.def("nvtx_push", &nvtx_push);
   module.def("nvtx_pop", &nvtx_pop);
+  module.def("nvtx_start", &nvtx_start);
+  module.def("nvtx_end", &nvtx_end);
 }
 
 }  // namespace
@@ -68,5 +70,6 @@ PYBIND11_MODULE(_core, module) {
   bind_profiler(module);
   bind_proxy(module);
   bind_run(module);
+  bind_task_scopes(module);
   bind_cpu(module);
 }

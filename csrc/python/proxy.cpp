@@ -9,6 +9,7 @@
 #include "nvtx_regions.h"
 #include "profiler.h"
 #include "python/bindings.h"
+#include "python/task_scopes.h"
 
 namespace kernelprof {
 namespace {
@@ -52,10 +53,10 @@ PyObject* call(PyObject* object, PyObject* const* args, size_t flagged_count, Py
     if (profile->intercepts_all || self.always_intercepted) {
       return call_intercepted(*profile, self, args, flagged_count, keywords);
     }
-    const ScopeId scope = profile->profiler->enter(self.label, self.kind);
+    const EntryPtr entry = enter_in_task(*profile->profiler, self.label, self.kind);
     PyObject* result = PyObject_Vectorcall(self.target, args, flagged_count, keywords);
     // In a child forked by the call, the profiler's locks may be held for ever.
-    if (active == profile || !profile->profiler->forked()) profile->profiler->leave(scope);
+    if (active == profile || !profile->profiler->forked()) profile->profiler->leave(*entry);
     return result;
   } catch (const std::bad_alloc&) {
     return PyErr_NoMemory();
@@ -166,8 +167,12 @@ void bind_proxy(py::module_& module) {
                             bool intercepts_all) {
     active =
         std::make_shared<Active>(Active{std::move(profiler), std::move(intercept), intercepts_all});
+    follow_tasks(true);
   });
-  module.def("deactivate", [] { std::exchange(active, nullptr); });
+  module.def("deactivate", [] {
+    follow_tasks(false);
+    std::exchange(active, nullptr);
+  });
 }
 
 }  // namespace kernelprof

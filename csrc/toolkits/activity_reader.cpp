@@ -141,7 +141,7 @@ class ActivityReader::Walk {
   }
 
   template <class Activity, class Record>
-  void copy_common(const Activity& from, Record& to) {
+  Correlations::Origin copy_common(const Activity& from, Record& to) {
     const auto origin = reader_.correlations_.origin(from.correlationId);
     to.scope = origin.scope;
     to.caller = origin.caller;
@@ -151,6 +151,7 @@ class ActivityReader::Walk {
     to.graph_node = from.graphId ? static_cast<int64_t>(from.graphNodeId) : kAbsent;
     copy_times(from, to);
     if (to.duration_ns > 0) gpu_ns_ += to.duration_ns;
+    return origin;
   }
 
   template <class Activity>
@@ -189,7 +190,7 @@ class ActivityReader::Walk {
     // A hidden one is recorded with its counters.
     if (hidden(activity) || activity.correlationId > reader_.last_correlation_) return;
     Launch& launch = batch_.launches.emplace_back();
-    copy_common(activity, launch);
+    if (copy_common(activity, launch).is_trial) launch.flags |= kTrial;
     launch.grid[0] = activity.gridX;
     launch.grid[1] = activity.gridY;
     launch.grid[2] = activity.gridZ;

@@ -18,6 +18,7 @@ class Correlations {
   struct Origin {
     ScopeId scope = kNoScope;
     uint32_t caller = 0;
+    bool is_trial = false;
   };
 
   void set_origin(uint32_t correlation, Origin origin) {

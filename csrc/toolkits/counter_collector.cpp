@@ -83,7 +83,7 @@ void CounterCollector::before_launch(const LaunchCall& call, bool may_wait) {
   std::shared_lock shared(gate_, std::defer_lock);
   if (!acquire(shared) || !enabled_) return;
   const uint32_t symbol = call.symbol ? symbols().intern(call.symbol) : 0;
-  if (symbol && may_wait && selector_->select(symbol, owner_.scope())) {
+  if (symbol && may_wait && selector_->select(symbol, call.scope)) {
     shared.unlock();
     std::unique_lock alone(gate_, std::defer_lock);
     if (!acquire(alone) || !enabled_) return;
@@ -165,7 +165,7 @@ void CounterCollector::start_replay(const LaunchCall& call, uint32_t symbol) {
   replayed_.correlation = call.correlation;
   replayed_.symbol = symbol;
   replayed_.flags |= kReplayed;
-  replayed_.scope = owner_.scope_id();
+  replayed_.scope = call.scope.scope;
   replayed_.caller = call.caller;
   correlations_.hide(call.correlation);
 }
@@ -183,11 +183,12 @@ void CounterCollector::read_counters(Batch& batch) {
   std::map<std::string, double> measured;
   for (size_t i = 0; i < values.size(); ++i) {
     const std::string& name = metrics_->names()[i];
+    // A NaN too, as it shows that the metric was asked for.
+    batch.counters.push_back({values[i], replayed_.correlation, symbols().intern(name)});
     if (std::isnan(values[i])) {
       owner_.sink->warn("CUPTI gave no value for " + name + " in some launches.");
       continue;
     }
-    batch.counters.push_back({values[i], replayed_.correlation, symbols().intern(name)});
     if (name == kDuration) replayed_.duration_ns = std::llround(values[i]);
     measured[name] = values[i];
   }

@@ -20,6 +20,7 @@ struct LaunchCall {
   uint32_t correlation;
   const char* symbol;  ///< null for what is never replayed
   LaunchConfig config;
+  Attribution scope;
   uint32_t caller;
 };
 

@@ -97,7 +97,7 @@ class CuptiToolkit final : public Toolkit, Listener {
 
  private:
   bool traces_allocators() const { return owner_.options.memory && owner_.options.callers; }
-  uint32_t caller() const { return owner_.options.callers ? current_caller() : 0; }
+  Caller caller() const { return owner_.options.callers ? current_caller() : Caller{}; }
 
   /// For a step whose failure costs records.
   template <class Action>
@@ -144,7 +144,7 @@ class CuptiToolkit final : public Toolkit, Listener {
         const BlockedSignals while_allocating;
         Batch batch;
         batch.allocations.push_back(
-            {owner_.clock.now(), kAbsent, kAbsent, 0, caller(), kAbsent, kContextMemory, false});
+            {owner_.clock.now(), kAbsent, kAbsent, 0, caller().id, kAbsent, kContextMemory, false});
         sink_.write(batch);
         // That the GPU was used at all must outlive even an immediate crash.
         if (owner_.options.prompt) owner_.profiler->flush();
@@ -175,7 +175,7 @@ class CuptiToolkit final : public Toolkit, Listener {
         if (call.context) on_submission(kind, id, call);
         return;
       case CallKind::kAllocation:
-        return correlations_.set_origin(call.correlationId, {kNoScope, caller()});
+        return correlations_.set_origin(call.correlationId, {kNoScope, caller().id});
       case CallKind::kWaitForContext:
         return hide_if_ours(call.correlationId);
       case CallKind::kDestroyContext:
@@ -199,7 +199,6 @@ class CuptiToolkit final : public Toolkit, Listener {
 
   void on_submission(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& call) {
     ThreadState& thread = this_thread();
-    ++thread.submissions;
     Submission& last = thread.last_submission;
     last.toolkit = serial_.load(std::memory_order_relaxed);
     last.correlation = call.correlationId;
@@ -216,16 +215,22 @@ class CuptiToolkit final : public Toolkit, Listener {
 
     const auto function = reinterpret_cast<uintptr_t>(config ? config->function : nullptr);
     const uint32_t label = function_labels_.find(function);
-    const ScopeId labelled = label ? owner_.profiler->enter(label, ScopeKind::kKernel) : kNoScope;
-    const Scope* scope = thread.innermost(owner_.serial);
-    const Correlations::Origin origin{scope ? scope->id : kNoScope, caller()};
-    if (origin.scope || origin.caller) correlations_.set_origin(call.correlationId, origin);
+    const EntryPtr& around = owner_.last_entry();
+    const EntryPtr labelled =
+        label ? owner_.profiler->enter(label, ScopeKind::kKernel, around) : nullptr;
+    const Caller made_by = caller();
+    const bool is_trial = thread.tunes || made_by.tunes;
+    const Attribution scope = sink_.submit(labelled ? labelled : around, is_trial);
+    if (scope.scope || made_by.id || is_trial) {
+      correlations_.set_origin(call.correlationId, {scope.scope, made_by.id, is_trial});
+    }
     if (kind != CallKind::kCopy && counters_.enabled()) {
-      counters_.before_launch({call.context, call.correlationId, config ? call.symbolName : nullptr,
-                               config.value_or(LaunchConfig{}), origin.caller},
+      const char* symbol = config && !is_trial ? call.symbolName : nullptr;
+      counters_.before_launch({call.context, call.correlationId, symbol,
+                               config.value_or(LaunchConfig{}), scope, made_by.id},
                               !contexts_.capture_open());
     }
-    if (labelled) owner_.profiler->leave(labelled);
+    if (labelled) owner_.profiler->leave(*labelled);
   }
 
   void on_exit(CUpti_CallbackId id, const CUpti_CallbackData& call) {

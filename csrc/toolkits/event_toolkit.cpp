@@ -74,7 +74,7 @@ class EventToolkit final : public Toolkit {
       attempt(sink_, kUntimed, [&] { used_gpu = current_context() != nullptr; });
     }
     if (!used_gpu) return;
-    ++this_thread().submissions;
+    sink_.submit(owner_.last_entry());
     pending_.push_back(std::move(pair));
     if (pending_.size() >= collect_at_) collect();
   }
@@ -120,7 +120,7 @@ class EventToolkit final : public Toolkit {
 
  private:
   void note_capture() {
-    ++this_thread().submissions;
+    sink_.submit(owner_.last_entry());
     sink_.warn(
         "A CUDA graph was captured. The event toolkit sees neither the launches in it nor its "
         "replays; the cupti toolkit does.");

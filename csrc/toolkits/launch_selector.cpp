@@ -14,7 +14,7 @@ bool LaunchSelector::matches(uint32_t symbol_id, uint32_t label) const {
   if (options_.kernels.empty()) return !collective;
   for (const std::string& glob : options_.kernels) {
     if (collective && glob.find("nccl") == std::string::npos) continue;
-    for (const std::string& text : {name, symbol, labels().at(label)}) {
+    for (const std::string& text : {name, demangle(symbol), symbol, labels().at(label)}) {
       if (text.empty()) continue;
       if (text == glob || fnmatch(glob.c_str(), text.c_str(), FNM_NOESCAPE) == 0) return true;
     }
@@ -22,10 +22,10 @@ bool LaunchSelector::matches(uint32_t symbol_id, uint32_t label) const {
   return false;
 }
 
-bool LaunchSelector::select(uint32_t symbol, const Scope* scope) {
+bool LaunchSelector::select(uint32_t symbol, const Attribution& scope) {
   // A decorated function's name selects what it launches, but only a kernel's renames it.
-  const uint32_t label = scope && scope->kind != ScopeKind::kRegion ? scope->label : 0;
-  const bool renamed = scope && scope->kind == ScopeKind::kKernel;
+  const uint32_t label = scope.kind != ScopeKind::kRegion ? scope.label : 0;
+  const bool renamed = scope.kind == ScopeKind::kKernel;
   std::lock_guard lock(mutex_);
   auto [match, is_new] = matches_.try_emplace({symbol, label});
   if (is_new) match->second = matches(symbol, label);

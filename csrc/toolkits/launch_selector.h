@@ -14,8 +14,8 @@ class LaunchSelector {
  public:
   explicit LaunchSelector(const CounterOptions& options) : options_(options) {}
 
-  /// Counts one launch, made in `scope` (which may be null).
-  bool select(uint32_t symbol, const Scope* scope);
+  /// Counts one launch, made in `scope`.
+  bool select(uint32_t symbol, const Attribution& scope);
 
  private:
   using SymbolAndLabel = std::pair<uint32_t, uint32_t>;

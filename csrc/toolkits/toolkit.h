@@ -48,12 +48,8 @@ struct Owner {
   TraceOptions options{};
   class KernelProfiler* profiler = nullptr;
 
-  /// The owner's innermost scope on this thread, or null.
-  const Scope* scope() const { return this_thread().innermost(serial); }
-  ScopeId scope_id() const {
-    const Scope* open = scope();
-    return open ? open->id : kNoScope;
-  }
+  /// The owner's last entry in this thread's current task, open or not, or null.
+  const EntryPtr& last_entry() const;
 };
 
 /// Names a measurement between `begin` and `end`.

@@ -84,8 +84,9 @@ class Profile(Reportable):
 
     @property
     def kernels(self) -> NamedList[KernelStatistics]:
-        """GPU kernels, largest total first, then CPU kernels likewise."""
-        return NamedList("kernel", self._read().kernels)
+        """GPU kernels, largest total first, then CPU kernels likewise; one per full name."""
+        overview = self._read()
+        return NamedList("kernel", overview.kernels, overview.kernel)
 
     @property
     def copies(self) -> NamedList[CopyStatistics]:
@@ -114,30 +115,30 @@ class Profile(Reportable):
     def __getitem__(self, name: str) -> KernelStatistics:
         """The statistics of exactly this kernel, specialisation or decorated function."""
         overview = self._read()
-        if name in overview.by_name:
-            return overview.by_name[name]
-        if instance := overview.instance(name):
-            return instance
+        # A call hides the kernels of its own name, its parts.
+        if found := overview.calls.get(name) or overview.kernel(name):
+            return found
         hint = ""
         if name in overview.regions:
             hint = f"It is a region: use regions[{name!r}]."
         elif overview.recording.toolkit in ("event", "host"):
             hint = f"The {overview.recording.toolkit} toolkit sees only what is decorated."
-        raise unknown_name("kernel", str(name), overview.by_name, hint)
+        raise unknown_name("kernel", str(name), overview.kernels | overview.calls, hint)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._read().by_name
+        overview = self._read()
+        return isinstance(name, str) and bool(name in overview.calls or overview.kernel(name))
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._read().by_name)
+        overview = self._read()
+        return iter(dict.fromkeys([*overview.namesakes, *overview.calls]))
 
     def find(self, glob: str) -> list[KernelStatistics]:
-        """The kernels whose name, or one of whose symbols, matches."""
-        return [
-            kernel
-            for kernel in self._read().by_name.values()
-            if matches(glob, (kernel.name, *kernel.symbols))
-        ]
+        """The kernels and decorated functions that match by any name, or by a symbol."""
+        overview = self._read()
+        chosen = {kernel.shown for kernel in overview.identities if kernel.matches(glob)}
+        chosen |= {name for name in overview.calls if matches(glob, [name])}
+        return [k for name, k in (overview.kernels | overview.calls).items() if name in chosen]
 
     def advice(
         self,

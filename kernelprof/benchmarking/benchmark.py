@@ -20,7 +20,7 @@ from kernelprof.model.errors import ToolkitError
 from kernelprof.model.lookup import NamedList
 from kernelprof.model.recording import LAUNCHES, Recording, make_table
 from kernelprof.model.samples import Samples
-from kernelprof.model.statistics import KernelStatistics, Overview, kernel_statistics
+from kernelprof.model.statistics import KernelStatistics, Overview
 from kernelprof.model.text import printable
 from kernelprof.report.reportable import Reportable
 
@@ -72,9 +72,10 @@ class Benchmark(Reportable):
     @property
     def kernels(self) -> NamedList[KernelStatistics]:
         """Over all the samples, largest total first. Events cannot tell kernels apart."""
-        return NamedList(
-            "kernel", kernel_statistics(self.recording) if self.timer != "event" else {}
-        )
+        if self.timer == "event":
+            return NamedList("kernel", {})
+        overview = Overview(self.recording)
+        return NamedList("kernel", overview.kernels, overview.kernel)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """As a profile, which `compare`, `load` and the command read."""
@@ -131,7 +132,8 @@ class Benchmark(Reportable):
             + ("" if self.timer == "host" else f"; host time {units.duration(self.host_ns)}"),
             *(f"  {rate}" for rate in self.rates()),
         ]
-        for kernel in self.kernels if len(self.kernels) > 1 else ():
+        kernels = self.kernels
+        for kernel in kernels if len(kernels) > 1 else ():
             each = units.duration((kernel.total_ns or 0) / count)
             lines.append(f"  {each} a call in {kernel.launches / count:.3g} x {kernel.name}")
         return "\n".join(map(printable, [*lines, *(f"  Warning: {w}" for w in self.warnings)]))

@@ -180,7 +180,7 @@ def _of_benchmarks(before: Side, old: Subject, after: Side, new: Subject) -> Ite
         olds, news = kernels_of(before.recording, old.rows), kernels_of(after.recording, new.rows)
         pairs = pair(olds, news, {})
         for first, second in pairs:
-            name = f"{second.name}: " if len(olds) + len(news) > 2 else ""
+            name = f"{second.shown}: " if len(olds) + len(news) > 2 else ""
             counts = len(first.rows) / len(old.times_ns), len(second.rows) / len(new.times_ns)
             times = float(np.median(first.times_ns)), float(np.median(second.times_ns))
             if name and not math.isclose(*times, rel_tol=0.03):
@@ -191,8 +191,8 @@ def _of_benchmarks(before: Side, old: Subject, after: Side, new: Subject) -> Ite
                 name + cause for cause in _of_launches(before.launch(first), after.launch(second))
             )
         paired = {subject for both in pairs for subject in both}
-        yield from (f"{s.name} is no longer launched" for s in olds if s not in paired)
-        yield from (f"{s.name} is new" for s in news if s not in paired)
+        yield from (f"{s.shown} is no longer launched" for s in olds if s not in paired)
+        yield from (f"{s.shown} is new" for s in news if s not in paired)
         copied = before.bytes_per_call(old), after.bytes_per_call(new)
         if not math.isclose(*copied, rel_tol=0.03):
             yield f"copied or set in a call: {size(copied[0])} → {size(copied[1])}"

@@ -13,6 +13,7 @@ from kernelprof.benchmarking.comparison import Comparison
 from kernelprof.benchmarking.intervals import Estimate
 from kernelprof.benchmarking.subjects import Subject, benchmarks_of, kernels_of, pair
 from kernelprof.model.comparison import TOTAL, Change, Verdict
+from kernelprof.model.identity import shown_names
 from kernelprof.model.recording import Recording
 
 #: How far two measurements of one thing may lie apart for reasons that no sample shows: another
@@ -33,10 +34,11 @@ def compare_recordings(before: Recording, after: Recording, match: Mapping[str, 
     pairs = pair(olds, news, match)
     paired = {subject for both in pairs for subject in both}
     instances = [Counter(subject.name for subject in side) for side in (olds, news)]
+    shown = shown_names({subject.full_name: subject.name for subject in (*olds, *news)})
 
     def title(subject: Subject) -> str:
         is_sole = all(counts[subject.name] <= 1 for counts in instances)
-        return subject.name if is_sole else subject.full_name
+        return subject.name if is_sole else shown[subject.full_name]
 
     sides = Side(before), Side(after)
     timed = [(old, new) for old, new in pairs if len(old.times_ns) and len(new.times_ns)]
@@ -72,10 +74,10 @@ def compare_recordings(before: Recording, after: Recording, match: Mapping[str, 
 
 
 def _weight(subject: Subject) -> float:
-    """Its time: that of one call for a benchmark, and of all launches for a kernel."""
+    """Its time: that of one call for a benchmark, and the own time of all launches for a kernel."""
     if subject.samples or not len(subject.times_ns):
         return float(np.median(subject.times_ns)) if len(subject.times_ns) else 0.0
-    return float(subject.times_ns.mean()) * len(subject.rows)
+    return max(float(subject.times_ns.mean()) * len(subject.rows) - subject.nested_ns, 0)
 
 
 def _took_turns(old: Subject, new: Subject) -> bool:
@@ -117,9 +119,8 @@ def _change(
     low, high = found.interval or (None, None)
     medians = float(np.median(old.times_ns)), float(np.median(new.times_ns))
     counts = len(old.times_ns), len(new.times_ns)
-    return Change(
-        name, old_name, found.value, low, high, verdict(found.interval), why, *medians, *counts
-    )
+    judged = found.value, low, high, verdict(found.interval)
+    return Change(name, old_name, *judged, why, *medians, *counts, new.full_name)
 
 
 def _total(
@@ -138,7 +139,7 @@ def _total(
     if not (before and after):
         return None
     if timed[0][0].samples and len(changes) == 1:
-        return replace(changes[0], name=TOTAL, before_name=TOTAL, causes=[])
+        return replace(changes[0], name=TOTAL, before_name=TOTAL, causes=[], full_name=None)
     reaches: dict[Subject, float | None] = {}
     for old, new in timed:
         reach = ratio(old, new, np.median if old.samples else np.mean).reach
@@ -156,9 +157,10 @@ def _total(
     value, interval = after / before, None
     if unsampled <= _MOST_UNSAMPLED * (before + after):
         interval = float(lows[1] / highs[0]), float(highs[1] / lows[0])
-    counts = [sum(len(s.times_ns) for s in side) for side in sides]
+    old_count, new_count = (sum(len(s.times_ns) for s in side) for side in sides)
     low, high = interval or (None, None)
-    return Change(TOTAL, TOTAL, value, low, high, verdict(interval), [], before, after, *counts)
+    judged = value, low, high, verdict(interval)
+    return Change(TOTAL, TOTAL, *judged, [], before, after, old_count, new_count)
 
 
 def _bounds(subject: Subject, reaches: Mapping[Subject, float | None]) -> tuple[float, float]:

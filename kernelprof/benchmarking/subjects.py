@@ -9,6 +9,8 @@ import numpy as np
 from kernelprof.model import columns
 from kernelprof.model.columns import Array
 from kernelprof.model.errors import UsageError, unknown_name
+from kernelprof.model.identity import identities
+from kernelprof.model.own_time import nested_ns
 from kernelprof.model.recording import TIMERS, Recording
 from kernelprof.model.samples import Samples
 from kernelprof.model.timings import Timings
@@ -26,22 +28,33 @@ class Subject:
     #: All its launches, timed or not.
     rows: Array
     samples: Samples | None = None
+    #: The shortest name that tells it from the others on its side.
+    shown: str = ""
+    #: Of a CPU kernel's time, that of those which it calls.
+    nested_ns: int = 0
+    #: Tells one measurement from another that gave the same times.
+    began_ns: int | None = None
 
 
 def kernels_of(recording: Recording, rows: Array | None = None) -> list[Subject]:
     """One for each full name, among those `rows` of the launches."""
     launches = recording.launches
     timings = Timings(launches, "duration_ns")
-    codes, keys = columns.read_keys(launches["name"], launches["full_name"])
-    rows = np.arange(len(launches)) if rows is None else rows
-    subjects = []
-    for group in columns.runs(codes[rows]):
-        own = rows[group]
+    nested, subjects = nested_ns(launches), []
+    for kernel in identities(launches):
+        if not (own := kernel.rows if rows is None else np.intersect1d(kernel.rows, rows)).size:
+            continue
         timed = timings.comparable(own)
         times = timings.durations[timed]
         timer, replayed = TIMERS[timings.timer[timed[0]]], bool(timings.replayed[timed[0]])
-        name, full_name = keys[codes[own[0]]]
-        subjects.append(Subject(name, full_name, timer, replayed, times[times >= 0], own))
+        subjects.append(
+            Subject(
+                *(kernel.name, kernel.full_name, timer, replayed, times[times >= 0], own),
+                shown=kernel.shown,
+                nested_ns=nested[kernel.name] * (timer == "host"),
+                began_ns=launches["start_ns"][int(own[0])].as_py(),
+            )
+        )
     return subjects
 
 
@@ -58,13 +71,11 @@ def benchmarks_of(recording: Recording) -> list[Subject]:
 
 
 def _named(name: str, subjects: list[Subject]) -> Subject:
-    found = [s for s in subjects if s.full_name == name] or [s for s in subjects if s.name == name]
-    if not found:
-        raise unknown_name("kernel", name, {subject.name for subject in subjects})
+    found = [s for s in subjects if name in (s.full_name, s.shown)]
+    if not (found := found or [s for s in subjects if s.name == name]):
+        raise unknown_name("kernel", name, {subject.shown or subject.name for subject in subjects})
     if len(found) > 1:
-        raise UsageError(
-            f"{name} has {len(found)} instances; give a full name, such as {found[0].full_name!r}"
-        )
+        raise UsageError(f"{name} has {len(found)} instances; name one, such as {found[0].shown!r}")
     return found[0]
 
 

@@ -47,8 +47,14 @@ class KernelProfiler:
 
     @property
     def warnings(self) -> list[str]:
-        dropped = self._native.dropped()
-        return self._native.warnings() + [f"CUPTI dropped {dropped:,} records."] * bool(dropped)
+        from kernelprof.model.recording import untimed_warning
+
+        found = self._native.warnings()
+        if dropped := self._native.dropped():
+            found.append(f"CUPTI dropped {dropped:,} records.")
+        if untimed := sum(record.kernel_time is None for record in self.get_traced_records()):
+            found.append(untimed_warning(untimed))
+        return found
 
     def set_profiler_toolkit(self, name: str) -> bool:
         """Switch toolkit, keeping the records. One that cannot start raises, and the old stays."""

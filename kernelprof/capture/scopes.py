@@ -46,20 +46,22 @@ class Scopes:
         hides_launches: bool,
         declared: dict[str, float] | None = None,
     ) -> Callable[[], None]:
-        """Open a scope on this thread, and return the function that closes it."""
+        """Open a scope in this task, and return the function that closes it."""
         self.hooks.refresh()
         profiler, events = self._profiler, self._events
-        scope = profiler.enter(label_id(label), kind)
+        entry = profiler.enter(label_id(label), kind)
         if declared:
-            profiler.declare(scope, *(declared.get(what, math.nan) for what in ("bytes", "flops")))
-        span = events.open_span(scope) if events and hides_launches else None
+            profiler.declare(
+                entry.id, *(declared.get(what, math.nan) for what in ("bytes", "flops"))
+            )
+        span = events.open_span(entry.id) if events and hides_launches else None
 
         def leave() -> None:
             if not self._connected and profiler.forked():
                 return
             if events and span:
                 events.close_span(span)
-            profiler.leave(scope)
+            profiler.leave(entry)
 
         return leave
 
@@ -94,12 +96,23 @@ class Scopes:
                 )
         return declared
 
+    def _tuning(self, tuner: Function) -> Function:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            before = _core.set_tuning(True)
+            try:
+                return tuner(*args, **kwargs)
+            finally:
+                _core.set_tuning(before)
+
+        return wrapper
+
     def _wrappers(self) -> dict[str, Callable[[Function], Function]]:
         events = self._events
         compiler = functools.partial(exclude_compilation, events=events)
         wrappers: dict[str, Callable[[Function], Function]] = {}
         for adapter in adapters.ADAPTERS:
             wrappers |= dict.fromkeys(adapter.compilers, compiler)
+            wrappers |= dict.fromkeys(adapter.tuners, lambda tuner: compiler(self._tuning(tuner)))
             if events:
                 for target, wrap in adapter.event_hooks.items():
                     wrappers[target] = functools.partial(wrap, events)

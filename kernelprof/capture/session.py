@@ -157,13 +157,16 @@ class Session:
         from kernelprof.formats.spool.layout import Spool
         from kernelprof.formats.spool.reader import pieces
         from kernelprof.model.recording import concatenate
+        from kernelprof.model.unrecorded import with_unrecorded
 
         self.flush()
         spool = Spool(io.BytesIO(self._profiler.kept()))
         spool.whole = True  # as far as it goes
         if only_new:
             spool.chunks, self._chunks_read = spool.chunks[self._chunks_read :], len(spool.chunks)
-        return concatenate(list(pieces([spool])))
+        recording = concatenate(list(pieces([spool])))
+        # Until the end, another thread's call may be on record before its work is.
+        return recording if self.running else with_unrecorded(recording, recording)
 
 
 class RunSession:

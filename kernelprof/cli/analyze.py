@@ -66,7 +66,7 @@ def execute(options: Namespace) -> int:
         print_warnings(console, recording.warnings)
     if not options.fail_on:
         return DONE
-    if fail_on(options.fail_on, advice):
+    if fail_on(options.fail_on, advice, minor_too=bool(rules)):
         return CHECK_FAILED
     asked = {name.lower() for name in rules or custom.REGISTERED}
     unchecked = [

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from kernelprof import __version__
 from kernelprof.cli import analyze, cpu, diff, doctor, export, inspect, metrics, report, run, stats
 from kernelprof.model.errors import CompileError, KernelprofError, UsageError
+from kernelprof.model.options import Once
 from kernelprof.model.text import printable
 
 BAD_USAGE = 2
@@ -31,22 +32,10 @@ _COMMANDS = {
 }
 
 
-class _Once(argparse.Action):
-    """Stores a value, and refuses another: argparse would silently drop the first."""
-
-    def __call__(
-        self, parser: Any, options: argparse.Namespace, value: Any, flag: str | None = None
-    ) -> None:
-        given = vars(options).setdefault("given", {})
-        if given.setdefault(self.dest, value) != value:
-            raise argparse.ArgumentError(self, "it is given twice, but takes one value")
-        setattr(options, self.dest, value)
-
-
 class _Parser(argparse.ArgumentParser):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.register("action", None, _Once)
+        self.register("action", None, Once)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See `{self.prog} --help`")

@@ -34,7 +34,7 @@ def declare(parser: ArgumentParser) -> None:
     add(
         "--fail-above",
         metavar="PERCENT",
-        help="exit with 1 if surely slower by more than, say, 5%%",
+        help="exit with 1 if slower, and by more than, say, 5%%",
     )
     add("--strict", action="store_true", help="also exit with 1 if a verdict is unsure")
     declare_repeatable(
@@ -53,9 +53,9 @@ def declare_match(parser: ArgumentParser) -> None:
 def compare(before: "Recording", after: "Recording", pairs: Collection[str]) -> "Comparison":
     """`pairs` are the values of --match."""
     from kernelprof.benchmarking.comparing import compare_recordings
-    from kernelprof.model import columns
+    from kernelprof.model.identity import identities
 
-    known = {n for c in ("name", "full_name") for n in columns.read_texts(before.launches[c])[1]}
+    known = {n for k in identities(before.launches) for n in (k.shown, k.name, k.full_name)}
     known |= {benchmark.name for benchmark in before.benchmarks}
     match = dict(_split(text, known) for text in pairs)
     if len(match) < len(set(pairs)):

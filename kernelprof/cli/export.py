@@ -32,7 +32,7 @@ def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", type=Path, metavar="PATH", help="a name that ends in .gz is compressed")
     add("--format", "--to", choices=_SUFFIXES, help="by default, as the output's name says")
-    add("--table", default="launches", help="the one that a CSV file holds, such as copies or api")
+    add("--table", help="the one that a CSV file holds, such as copies or api")
     declare_repeatable(parser, "--kernel", "GLOB", "of the kernels, only those that match")
     add(
         "--start", type=seconds, metavar="SECONDS", help="only from this long after recording began"
@@ -47,12 +47,14 @@ def execute(options: Namespace) -> int:
     from kernelprof.model.selection import select
 
     kind, output = _target(options)
+    if options.table and kind != "csv":
+        raise UsageError(f"--table is for CSV; the {kind} format holds all the tables")
     export.check_target(output, kind, options.files, options.force)
     with ProgressLine("exporting") as progress:
         sources = reader.all_sources(options.files, options.rank, options.window)
         recording = reader.read_sources(sources, progress)
         recording = select(recording, options.kernel, options.start, options.end)
-        written = export.write(recording, output, kind, options.table)
+        written = export.write(recording, output, kind, options.table or "launches")
     notes = [*recording.warnings, f"wrote {output}"]
     if kind == "perfetto" and written > _MOST_BYTES_TO_VIEW:
         notes.append(

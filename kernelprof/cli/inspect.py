@@ -30,7 +30,7 @@ def declare(parser: ArgumentParser) -> None:
     parser.add_argument(
         "file", metavar="FILE[:KERNEL]", help="a .py, .cu, .ptx or .cubin file, and a kernel in it"
     )
-    parser.add_argument("--kernel", metavar="GLOB", help="only the kernels that match")
+    declare_repeatable(parser, "--kernel", "GLOB", "only the kernels that match")
     parser.add_argument("--arch", help="such as sm_90; by default this GPU's, or else sm_90")
     parser.add_argument("--block", type=_extents, help="threads per block, such as 256 or 16x16")
     parser.add_argument(
@@ -45,10 +45,12 @@ def declare(parser: ArgumentParser) -> None:
     declare_format(parser)
 
 
-def _subjects(path: Path, name: str | None, arch: str | None) -> Sequence[tuple[Any, str | None]]:
+def _subjects(
+    path: Path, names: Sequence[str | None], arch: str | None
+) -> list[tuple[Any, str | None]]:
     """Kernels, modules or a file, each with the name to pick from it."""
     if path.suffix != ".py":
-        return [(path, name)]
+        return [(path, name) for name in names]
     from kernelprof.compiled.build import Request
     from kernelprof.compiled.scripts import kernels_in
     from kernelprof.model.occupancy import capability_of
@@ -56,10 +58,14 @@ def _subjects(path: Path, name: str | None, arch: str | None) -> Sequence[tuple[
     defined = kernels_in(path, Request(capability_of(arch) if arch else None).target)
     if not defined:
         raise UsageError(f"{path} defines no Numba, CuPy or Triton kernel at its top level")
+    return [subject for name in names for subject in _chosen(defined, name)]
+
+
+def _chosen(defined: dict[str, Any], name: str | None) -> Sequence[tuple[Any, str | None]]:
     if name is None:
         return [(kernel, None) for kernel in defined.values()]
-    if matching := [(kernel, None) for key, kernel in defined.items() if matches(name, [key])]:
-        return matching
+    if matching := [kernel for key, kernel in defined.items() if matches(name, [key])]:
+        return [(kernel, None) for kernel in matching]
     holders = [(kernel, name) for kernel in defined.values() if name in getattr(kernel, "code", "")]
     if not holders:
         raise unknown_name("kernel", name, defined)
@@ -77,10 +83,10 @@ def execute(options: Namespace) -> int:
         raise UsageError("name the kernel either after the file or with --kernel")
     if options.sass and options.format == "json":
         raise UsageError("--sass prints text, so leave out --format json")
-    path, name = (named[1], named[2]) if named else (options.file, options.kernel)
+    path, names = (named[1], [named[2]]) if named else (options.file, options.kernel or [None])
     parts, untyped = [], []
     given = {key: getattr(options, key) for key in ("arch", "block", "dynamic_shared_bytes")}
-    for kernel, picked in _subjects(Path(path), name, options.arch):
+    for kernel, picked in _subjects(Path(path), names, options.arch):
         try:
             signature = options.signature or ()
             parts.append(inspect(kernel, signature, name=picked, options=options.option, **given))

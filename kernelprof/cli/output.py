@@ -104,9 +104,10 @@ def declare_fail_on(parser: ArgumentParser) -> None:
     )
 
 
-def fail_on(severity: Severity, findings: Iterable[Finding]) -> int:
+def fail_on(severity: Severity, findings: Iterable[Finding], minor_too: bool = False) -> int:
+    """Nearly every kernel has minor findings, so they count only where their rule was named."""
     failing = SEVERITIES[SEVERITIES.index(severity) :]
-    if count := sum(finding.severity in failing for finding in findings):
+    if count := sum(f.severity in failing and (minor_too or not f.minor) for f in findings):
         say(f"findings of severity {severity} or worse: {count:,}")
     return CHECK_FAILED if count else DONE
 

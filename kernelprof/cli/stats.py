@@ -88,7 +88,7 @@ def _print_tables(summary: Summary, tables: dict[str, Table], options: Namespace
     if not (tables or options.callers):
         stats.print_stats(console, summary, options.top)
         return
-    print_source(console, summary.facts, summary.facts.devices)
+    print_source(console, summary.facts, summary.used_devices)
     if options.callers:
         stats.print_callers(console, summary.causes, options.top)
     for name, table in tables.items():

@@ -12,7 +12,7 @@ from kernelprof.model.compiled import CompiledKernel, SourceLine
 from kernelprof.model.errors import unknown_name
 from kernelprof.model.language import Language
 from kernelprof.model.occupancy import arch_name, capability_of, reserved_shared_bytes
-from kernelprof.model.vocabulary import function_name
+from kernelprof.model.signatures import function_name
 from kernelprof.symbols import demangle
 
 #: Only a build for the debugger says where its variables are.

@@ -36,7 +36,9 @@ class Inspection(Sequence["Inspection"]):
 
     @classmethod
     def joined(cls, parts: Iterable["Inspection"]) -> "Inspection":
-        return cls([kernel for part in parts for kernel in part._kernels])
+        """A kernel that several parts hold stands once."""
+        kernels = (kernel for part in parts for kernel in part._kernels)
+        return cls(list({(it.code.symbol, it.sass): it for it in kernels}.values()))
 
     @property
     def _only(self) -> Inspected:

@@ -12,7 +12,7 @@ from kernelprof.cpu.elf import Symbols
 from kernelprof.cpu.jit import JitFunctions
 from kernelprof.model.cpu import JIT, NUMBA
 from kernelprof.model.language import language_of_symbol
-from kernelprof.model.vocabulary import function_name
+from kernelprof.model.signatures import function_name
 from kernelprof.symbols import demangle
 
 Place = tuple[str | None, str | None]

@@ -23,6 +23,8 @@ _RAW_STACK = re.compile(
 )
 _RAW_FILE = re.compile(r'("traceName": ")(.*?)("\s*[,}]|$)', re.MULTILINE)
 _NOT_FINITE = re.compile(r'(?<=": )-?(inf|Infinity|nan|NaN)(?=\s*[,}])')
+# Under some locales PyTorch writes 8,25 for 8.25. After a comma, an object has a key and no digit.
+_DECIMAL_COMMA = re.compile(r'((?<!\\)": ?-?\d+),(?=\d+(?:[eE][-+]?\d+)?\s*(?:\}|,\s*"))')
 _CUTS_TRIED = 4
 
 
@@ -54,6 +56,7 @@ def _escaped(match: re.Match[str]) -> str:
 
 def _repaired(text: str) -> str:
     text = _NOT_FINITE.sub("null", text)  # the rate of a copy that took no time
+    text = _DECIMAL_COMMA.sub(r"\1.", text)
     # Other objects have names too; a name ends before the next event begins.
     events = re.split(r'(?=\{\s*"(?:ph|name)": ")', text)
     return "".join(_RAW_STACK.sub(_escaped, _RAW_NAME.sub(_escaped, e, 1)) for e in events)

@@ -17,17 +17,17 @@ from kernelprof.formats.json_events import Event, Trace
 from kernelprof.formats.source import DAMAGE, ForeignFileError, reading
 from kernelprof.model import columns
 from kernelprof.model.columns import NULL, Array
-from kernelprof.model.device import Device
+from kernelprof.model.device import UNNAMED, Device
 from kernelprof.model.input_limits import MOST_TOTAL
 from kernelprof.model.processes import Place
 from kernelprof.model.recording import SCHEMAS, Recording, make_table, untimed_warning
+from kernelprof.model.signatures import function_name
 from kernelprof.model.vocabulary import (
     COPY_KINDS,
     MEMORY_KINDS,
     MEMSET,
     PUSH_POP,
     PYTORCH_STEP,
-    function_name,
 )
 
 # The capitalised categories are those of 2021.
@@ -40,8 +40,6 @@ _TABLES = {
 }
 _COPY = re.compile(r"Mem(?:cpy (\w+)|set)(?: \((?:([\w ]+) -> )?([\w ]+)\))?")
 _NO_SHAPE = (0, 0, 0)
-#: If a trace reaches past this, its clock did not begin with it.
-_LATE_NS = 3600 * 10**9
 
 
 class _Call(msgspec.Struct, gc=False):
@@ -216,7 +214,7 @@ class _Gathered:
         if self.categories["cuda_profiler_range"]:
             yield "The trace was taken in counter mode, in which PyTorch records no kernels."
         if untimed := self._untimed_ranges + sum(
-            tables[name]["duration_ns"].null_count for name in ("launches", "copies")
+            tables[name]["duration_ns"].null_count for name in ("launches", "copies", "api")
         ):
             yield untimed_warning(untimed)
         durations = columns.read_integers(tables["launches"]["duration_ns"])
@@ -227,10 +225,9 @@ class _Gathered:
 
 def _drop_false_times(starts: Array, durations: Array) -> None:
     """CUPTI gives zeros for work that it could not time, and an unfinished event may last -1."""
-    if starts.max(initial=0) > _LATE_NS:
-        # With only the start lost, the duration is a Unix time.
-        lost = (starts == 0) & ((durations == 0) | (durations > MOST_TOTAL))
-        starts[lost] = durations[lost] = NULL
+    # With only the start lost, the duration is a Unix time.
+    lost = (starts == 0) & ((durations == 0) | (durations > MOST_TOTAL))
+    starts[lost] = durations[lost] = NULL
     durations[durations < 0] = NULL
 
 
@@ -277,7 +274,7 @@ def _callers(links: Array, operators: dict[str, Array], names: list[str]) -> dic
 
 
 def _device(stated: dict[str, Any]) -> Device:
-    name = str(stated.get("name", "not recorded"))
+    name = str(stated.get("name") or "").strip() or UNNAMED
     # ROCm fills in the same fields, with numbers that mean something else.
     is_nvidia = "AMD" not in name and stated.get("warpSize", 32) == 32
     capability = None

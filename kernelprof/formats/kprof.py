@@ -100,9 +100,9 @@ def sources(
 def _check_version(path: Path, manifest: dict[str, Any]) -> None:
     if manifest.get("format") != "kernelprof":
         raise FormatError(f"{path} is not a profile: its {layout.MANIFEST} is another program's")
-    if (version := manifest.get("format_version")) != layout.FORMAT_VERSION:
+    if (version := manifest.get("format_version")) not in range(1, layout.FORMAT_VERSION + 1):
         raise FormatError(
-            f"{path} has format version {version}, and this kernelprof reads version "
+            f"{path} has format version {version}, and this kernelprof reads up to "
             f"{layout.FORMAT_VERSION}. Upgrade kernelprof"
         )
 

@@ -13,7 +13,7 @@ from kernelprof.formats import locks
 from kernelprof.formats.writing import DRAFT, check_absent, write_json
 from kernelprof.model.errors import UsageError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, RUNS, PROCESSES, SPOOLS = "manifest.json", "runs", "processes", "spool"
 SETTINGS = "settings"
 MAIN_RUN = "main"

@@ -1,4 +1,4 @@
-"""Reads Nsight Compute's CSV exports, as written or as a spreadsheet saved them again."""
+"""Reads Nsight Compute's printed page, and its CSV as written or as a spreadsheet saved it."""
 
 import csv
 import functools
@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from kernelprof.formats import csv_numbers, ncu_launches, ncu_units
+from kernelprof.formats import csv_numbers, ncu_launches, ncu_text, ncu_units, summaries
 from kernelprof.formats.csv_numbers import BadNumberError, Convention, whole
 from kernelprof.formats.ncu_csv_layouts import LayoutError, Series, Sheet, kernel_name, read_sheet
 from kernelprof.formats.source import ForeignFileError
@@ -24,9 +24,9 @@ from kernelprof.model.input_limits import (
     MOST_ITEM_BYTES,
     LimitError,
 )
-from kernelprof.model.metric_names import DURATION
+from kernelprof.model.metric_names import DURATION, is_counter
 from kernelprof.model.recording import Recording
-from kernelprof.model.vocabulary import function_name
+from kernelprof.model.signatures import function_name
 
 #: Lines above the header that may name its columns too.
 _MOST_FALSE_HEADERS = 100_000
@@ -45,10 +45,12 @@ def read(path: Path, stream: BinaryIO) -> Recording:
     encoding = json.detect_encoding(data)
     text = data.decode(encoding, "replace")
     found = _find_header(text)
-    if found is None:
+    if found is None and not ncu_text.SECTION.search(text):
+        if what := summaries.describe(text):
+            raise ForeignFileError(f"{path} {what}")
         raise ForeignFileError(
-            f"{path} is {'' if data else 'empty, and so '}not an Nsight Compute report (.ncu-rep) "
-            "or a CSV export of one, with the columns ID and Kernel Name "
+            f"{path} is {'' if data else 'empty, and so '}not an Nsight Compute report (.ncu-rep), "
+            "its printed page or a CSV export, with the columns ID and Kernel Name "
             "(`ncu --csv --page raw`). Nor is it a .kprof, an Nsight Systems SQLite export "
             "or a PyTorch trace"
         )
@@ -56,12 +58,15 @@ def read(path: Path, stream: BinaryIO) -> Recording:
         del text
         text = _with_the_rest(data, stream).decode(encoding, "replace")
     del data
-    position, delimiter = found
-    text = text[position:]
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
     try:
-        return _recording(text, delimiter)
+        if found is None:
+            return _recording(ncu_text.read_sheet(text), as_written=True)
+        position, delimiter = found
+        text = text[position:]
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        as_written = text.startswith('"ID","')
+        return _recording(_sheet(text, delimiter, as_written), as_written)
     except LayoutError as error:
         raise FormatError(f"{path} {error}.") from None
     except BadNumberError as error:
@@ -107,8 +112,7 @@ def _find_header(text: str) -> tuple[int, str] | None:
     return first
 
 
-def _recording(text: str, delimiter: str) -> Recording:
-    as_written = text.startswith('"ID","')
+def _sheet(text: str, delimiter: str, as_written: bool) -> Sheet:
     lines = text.split("\n")
     if lines[0].count(delimiter) >= MOST_CSV_COLUMNS:
         raise LimitError(f"it has over {MOST_CSV_COLUMNS:,} columns")
@@ -124,14 +128,20 @@ def _recording(text: str, delimiter: str) -> Recording:
         f'{line}"' if not line.endswith(closed) and line.count('"') % 2 else line for line in lines
     ]
     sheet = read_sheet(lines, delimiter, as_written)
+    if may_be_cut:
+        sheet.warnings.append(
+            "The file ends in a number with no line end: it may be cut off within it."
+        )
+    return sheet
+
+
+def _recording(sheet: Sheet, as_written: bool) -> Recording:
     if not sheet.facts:
         raise LayoutError("holds no launches: it is cut off, or no kernel was profiled")
     counters, rounded_away = _counters(sheet, as_written)
     if not counters.names:
         raise LayoutError("has no metrics: it is cut off, or is not from Nsight Compute")
     warnings = list(sheet.warnings)
-    if may_be_cut:
-        warnings.append("The file ends in a number with no line end: it may be cut off within it.")
     if rounded_away:
         warnings.append(
             f"{rounded_away:,} values were rounded to 0 in scaled units and count as not measured. "
@@ -159,6 +169,9 @@ def _counters(sheet: Sheet, as_written: bool) -> tuple[CounterTable, int]:
         known = is_plausible(numbers)
         values[column_of[series.name], series.launches[known]] = numbers[known]
     measured = np.asarray(~np.isnan(values).all(axis=1))
+    counts = np.array(list(map(is_counter, column_of)), bool)
+    if np.isnan(values[counts]).all(axis=0).any():  # the names show that a measurement failed
+        measured |= counts
     names = tuple(name for name, column in column_of.items() if measured[column])
     values = values if measured.all() else values[measured]
     return CounterTable(names, np.arange(len(sheet.facts)), values.T), rounded_away

@@ -71,6 +71,35 @@ class Sheet(NamedTuple):
     warnings: list[str]
 
 
+class Details:
+    """Gathers a sheet from a row per metric of a launch."""
+
+    def __init__(self) -> None:
+        self.facts: list[dict[str, str]] = []
+        self._found: dict[tuple[str, str], tuple[list[int], list[str]]] = {}
+
+    def add_launch(self, facts: dict[str, str]) -> None:
+        self.facts.append(facts)
+
+    def add_cell(self, launch: int, label: str, unit: str, value: str) -> None:
+        launches, cells = self._found.setdefault((label, unit), ([], []))
+        if value not in MISSING:
+            launches.append(launch)
+            cells.append(value)
+
+    def sheet(self) -> Sheet:
+        series = [
+            Series(metric_name(label.strip(), unit), unit, np.array(rows, int), strings(cells))
+            for (label, unit), (rows, cells) in self._found.items()
+        ]
+        counts = np.zeros(len(self.facts), int)
+        for one in series:
+            counts[one.launches] += 1
+        short = len(self.facts) > 1 and counts[-1] < counts[:-1].min()
+        warning = "The last launch has fewer metrics than any other: the file may be cut off."
+        return Sheet(self.facts, series, [warning] if short else [])
+
+
 def kernel_name(facts: dict[str, str]) -> str:
     return next(filter(None, map(facts.get, _NAMES)), "")
 
@@ -102,9 +131,8 @@ def _read_details(
     places = {key: keys.index(key) for key in FACTS if key in keys}
     names_at = [places[key] for key in _NAMES if key in places]
     id_at, pid_at = places["id"], places.get("process id", places["id"])
-    facts: list[dict[str, str]] = []
+    details = Details()
     launch_of: dict[tuple[str, str], int] = {}
-    found: dict[tuple[str, str], tuple[list[int], list[str]]] = {}
     width = max(name_at, unit_at, value_at, *places.values()) + 1
     for line, row in zip(lines, csv.reader(lines, delimiter=delimiter), strict=False):
         identifier = row[id_at].strip() if len(row) > id_at else ""
@@ -120,23 +148,12 @@ def _read_details(
             raise _cut_off(f"a row of launch {identifier} has {len(row)} of {width} cells")
         if len(row) < width or not any(map(row.__getitem__, names_at)):
             continue  # the program's output
-        launch = launch_of.setdefault((identifier, row[pid_at]), len(facts))
-        if launch == len(facts):
-            facts.append({key: row[place].strip() for key, place in places.items()})
-        if row[name_at] and row[value_at] not in MISSING:  # a rule's row has no name
-            launches, cells = found.setdefault((row[name_at], row[unit_at]), ([], []))
-            launches.append(launch)
-            cells.append(row[value_at])
-    series = [
-        Series(metric_name(label.strip(), unit), unit, np.array(launches), strings(cells))
-        for (label, unit), (launches, cells) in found.items()
-    ]
-    counts = np.zeros(len(facts), int)
-    for one in series:
-        counts[one.launches] += 1
-    short = len(facts) > 1 and counts[-1] < counts[:-1].min()
-    warning = "The last launch has fewer metrics than any other: the file may be cut off."
-    return Sheet(facts, series, [warning] if short else [])
+        launch = launch_of.setdefault((identifier, row[pid_at]), len(details.facts))
+        if launch == len(details.facts):
+            details.add_launch({key: row[place].strip() for key, place in places.items()})
+        if row[name_at]:  # a rule's row has none
+            details.add_cell(launch, row[name_at], row[unit_at], row[value_at])
+    return details.sheet()
 
 
 def _read_wide(

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from kernelprof.model.counters import CounterTable
-from kernelprof.model.device import Device, peak_bandwidth
+from kernelprof.model.device import UNNAMED, Device, peak_bandwidth
 from kernelprof.model.input_limits import check_devices
 from kernelprof.model.language import Language
 from kernelprof.model.metric_names import BLOCK_LIMITS, DURATION
 from kernelprof.model.recording import LAUNCHES, Recording, table_from_rows
+from kernelprof.model.units import counted
 
 _DEVICE = "device__attribute_"
 _BARRIER_LIMIT = "launch__occupancy_limit_barriers"
@@ -50,7 +51,7 @@ def recording(
         values(f"launch__shared_mem_per_block_{kind}") for kind in ("static", "dynamic")
     )
     facts = {
-        "duration_ns": values(DURATION),
+        "duration_ns": np.where(values(DURATION) > 0, values(DURATION), np.nan),
         "registers_per_thread": values("launch__registers_per_thread"),
         "shared_bytes": static + dynamic,
         "active_blocks_per_sm": limits,
@@ -87,9 +88,8 @@ def recording(
 
     notes = list(warnings)
     if untimed := sum(launch["duration_ns"] is None for launch in launches):
-        notes.append(
-            f"{untimed} launches have no time: the file lacks their gpu__time_duration.sum."
-        )
+        which = counted(untimed, "launch has", "launches have")
+        notes.append(f"{which} no time, as the file gives no {DURATION}.")
     return Recording(
         toolkit="ncu",
         launches=table_from_rows(LAUNCHES, launches),
@@ -106,8 +106,7 @@ def _device(
     index, major, minor, multiprocessors, l2_bytes, clock, bus = stated
     return Device(
         index=index or number or 0,
-        name=name
-        or ("compute capability {}.{}".format(*capability) if capability else "not recorded"),
+        name=name or ("compute capability {}.{}".format(*capability) if capability else UNNAMED),
         compute_capability=capability if major is None or minor is None else (major, minor),
         multiprocessors=multiprocessors,
         l2_bytes=l2_bytes,

@@ -28,11 +28,16 @@ from kernelprof.model.recording import (
     schema_of,
     untimed_warning,
 )
-from kernelprof.model.vocabulary import COPY_KINDS, MEMSET, function_name
+from kernelprof.model.signatures import function_name
+from kernelprof.model.vocabulary import COPY_KINDS, MEMSET
 
 #: For each of our tables, theirs. For each of our columns, the first of some SQL expressions
 #: whose quoted columns exist; ids in StringIds and codes are turned into texts afterwards.
-_SPAN = {"start_ns": ['"start"'], "duration_ns": ['nullif(max("end" - "start", -1), -1)']}
+# A record that was not timed has two zeros, or ends before it starts.
+_SPAN = {
+    "start_ns": ['iif("start" = 0 AND "end" = 0, NULL, "start")', '"start"'],
+    "duration_ns": ['iif("end" < "start" OR "end" = 0 AND "start" = 0, NULL, "end" - "start")'],
+}
 _WORK = {
     **_SPAN,
     "device": ['"deviceId"'],
@@ -41,6 +46,7 @@ _WORK = {
     "graph_node": ['nullif("graphNodeId", 0)'],
     "correlation": ['nullif("correlationId", 0)'],
     "process": [f'"globalPid" >> {ID_BITS}'],
+    "region": ['"regionId"'],
     "caller": ['"callerId"'],
     "library": ['"libraryId"'],
 }
@@ -54,6 +60,7 @@ _KERNEL = {
     "dynamic_shared_bytes": ['"dynamicSharedMemory"'],
     **{f"{shape}{axis}": [f'"{shape}{axis}"'] for shape in ("grid", "block") for axis in "XYZ"},
 }
+_ON_THREAD = {"thread": [f'"globalTid" & {ID_MASK}'], "process": [f'"globalTid" >> {ID_BITS}']}
 _COPY = {**_WORK, "bytes": ['"bytes"']}
 _TABLES = {
     "launches": {
@@ -70,10 +77,19 @@ _TABLES = {
         names.RUNTIME: {
             **_SPAN,
             "name": ['"nameId"'],
-            "thread": [f'"globalTid" & {ID_MASK}'],
-            "process": [f'"globalTid" >> {ID_BITS}'],
+            **_ON_THREAD,
             "correlation": ['nullif("correlationId", 0)'],
             "result": ['"returnValue"'],
+        }
+    },
+    "regions": {
+        names.REGIONS: {
+            **{name: [f'"{name}Id"'] for name in ("path", "name", "call", "timer")},
+            **_ON_THREAD,
+            "start_ns": ['"start"'],
+            "host_ns": ['"end" - "start"'],
+            "gpu_ns": ['"gpuTime"'],
+            "replayed": ['"replayed"'],
         }
     },
     "allocations": {
@@ -81,7 +97,17 @@ _TABLES = {
         | {"freed": ['"memoryOperationType"'], "address": ['"address"'], "memory": ['"memKind"']}
     },
 }
-_STRING_IDS = ("name", "full_name", "symbol", "caller", "library", "timer")
+_STRING_IDS = (
+    "name",
+    "full_name",
+    "symbol",
+    "caller",
+    "library",
+    "timer",
+    "region",
+    "path",
+    "call",
+)
 _CODES: dict[str, Callable[[int], str | None]] = {
     "kind": lambda code: MEMSET if code == -1 else dict(enumerate(COPY_KINDS)).get(code, "unknown"),
     **dict.fromkeys(("source_memory", "target_memory", "memory"), names.MEMORY_KINDS_BY_CODE.get),
@@ -104,13 +130,12 @@ class _Export:
         self._fetched: dict[tuple[str, str], Array] = {}
 
     def facts(self) -> Recording:
-        """It warns of the untimed launches once their times have been read."""
-        durations = self._fetched.get(("launches", "duration_ns"), np.empty(0))
-        if self._facts.toolkit == "nsys" and (untimed := np.count_nonzero(durations == NULL)):
-            return replace(
-                self._facts, warnings=(*self._facts.warnings, untimed_warning(int(untimed)))
-            )
-        return self._facts
+        """It warns of the untimed records once their times have been read."""
+        read = [self._fetched.get((table, "duration_ns"), np.empty(0)) for table in _OF_CUPTI]
+        untimed = sum(int(np.count_nonzero(durations == NULL)) for durations in read)
+        if not untimed or self._database.columns(names.NOTES):  # our own export has counted them
+            return self._facts
+        return replace(self._facts, warnings=(*self._facts.warnings, untimed_warning(untimed)))
 
     @cached_property
     def _facts(self) -> Recording:
@@ -180,7 +205,8 @@ class _Export:
             return columns.texts(codes, list(map(function_name, signatures)))
         distinct, codes = columns.factorize(np.maximum(ids, -1))
         known = self._database.strings(distinct.tolist())
-        otherwise = {"timer": self._facts.toolkit, "name": "?", "full_name": "?"}.get(name)
+        timer = self._facts.toolkit if table == "launches" else None
+        otherwise = {"timer": timer, "name": "?", "full_name": "?"}.get(name)
         return columns.texts(codes, [known.get(i, otherwise) for i in distinct.tolist()])
 
     def _place_column(self, name: str, processes: Array) -> pa.Array:
@@ -195,7 +221,8 @@ class _Export:
     @cached_property
     def _ranges(self) -> pa.Table:
         fields = ("start", "end", "eventType", "globalTid", "endGlobalTid", "domainId", "textId")
-        events = self._database.rows(names.NVTX, (*fields, "text"))
+        events = self._database.rows(names.NVTX, (*fields, "text", "isRegion"))
+        events = [event for event in events if not event[-1]]
         start, end, kind, thread, end_thread, domain, text_id = (
             np.array([NULL if event[i] is None else event[i] for event in events], np.int64)
             for i in range(len(fields))
@@ -227,6 +254,7 @@ class _Export:
         return make_table(schema_of("ranges", None), len(rows), table)
 
 
+_OF_CUPTI = ("launches", "copies", "api")
 _TIMED = (names.KERNEL, names.MEMCPY, names.MEMSET, names.RUNTIME)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from kernelprof.formats import nsys_schema as names
 from kernelprof.formats.sqlite_tables import Database
 from kernelprof.model.columns import NULL
-from kernelprof.model.device import Device
+from kernelprof.model.device import UNNAMED, Device
 from kernelprof.model.input_limits import check_devices
 from kernelprof.model.processes import Place
 from kernelprof.model.recording import TIMERS, Recording
@@ -51,7 +51,9 @@ def _devices(database: Database) -> Iterator[Device]:
     for index, name, major, minor, count in database.rows(
         "TARGET_INFO_CUDA_GPU", ("deviceId", *_OLD_GPU)
     ):
-        yield Device(index, str(name), None if None in (major, minor) else (major, minor), count)
+        yield Device(
+            index, str(name or UNNAMED), None if None in (major, minor) else (major, minor), count
+        )
     # Records have CUDA's numbers, which CUDA_VISIBLE_DEVICES may have changed.
     seen_as: defaultdict[int, set[int]] = defaultdict(set)
     for gpu, ordinal in database.rows("TARGET_INFO_CUDA_DEVICE", ("gpuId", "cudaId")):
@@ -64,7 +66,7 @@ def _devices(database: Database) -> Iterator[Device]:
         indices = seen_as.get(gpu, ()) if seen_as else [gpu if ordinal is None else ordinal]
         for index in indices if gpu is not None else ():
             capability = None if major is None or minor is None else (major, minor)
-            yield Device(index, str(name), capability, *(size or None for size in sizes))
+            yield Device(index, str(name or UNNAMED), capability, *(size or None for size in sizes))
 
 
 def _warnings(database: Database) -> Iterator[str]:

@@ -10,8 +10,8 @@ NVTX = "NVTX_EVENTS"
 MEMORY = "CUDA_GPU_MEMORY_USAGE_EVENTS"
 
 #: Our own additions, for what that schema has no place for.
-OTHER_LAUNCHES, PROCESSES, NOTES = (
-    f"KERNELPROF_{name}" for name in ("OTHER_LAUNCHES", "PROCESSES", "NOTES")
+OTHER_LAUNCHES, REGIONS, PROCESSES, NOTES = (
+    f"KERNELPROF_{name}" for name in ("OTHER_LAUNCHES", "REGIONS", "PROCESSES", "NOTES")
 )
 
 #: The 70s are ranges from NVTXT files.

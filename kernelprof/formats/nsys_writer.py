@@ -80,6 +80,7 @@ class _Writer:
         self._write_copies()
         self._write_api()
         self._write_ranges()
+        self._write_regions()
         self._write_allocations()
         self._write_facts()
         self._rows(
@@ -156,6 +157,7 @@ class _Writer:
             "contextId": read_integers(table["context"]),
             "streamId": read_integers(table["stream"]),
             "graphNodeId": read_integers(table["graph_node"]),
+            "regionId": self._string_ids(table["region"]),
             **self._cause(table),
         }
 
@@ -228,6 +230,7 @@ class _Writer:
             "globalTid": threads,
             "endGlobalTid": np.where(spans.stays, NULL, ends),
             "domainId": np.maximum(_coded(spans.domain, domains), 0),
+            "isRegion": (np.arange(len(spans)) < spans.regions).astype(np.int64),
         }
         self._table(names.NVTX, given)
         marked = {
@@ -248,6 +251,18 @@ class _Writer:
                 for text, i in domains.items()
             ],
         )
+
+    def _write_regions(self) -> None:
+        """They are ranges too, but the times of a range do not tell one task's from another's."""
+        table = self._recording.regions
+        given = {
+            **self._times(read_integers(table["start_ns"]), read_integers(table["host_ns"])),
+            **{f"{c}Id": self._string_ids(table[c]) for c in ("path", "name", "call", "timer")},
+            "gpuTime": read_integers(table["gpu_ns"]),
+            "replayed": read_integers(table["replayed"]),
+            "globalTid": self._thread_ids(table, read_integers(table["thread"])),
+        }
+        self._table(names.REGIONS, given)
 
     def _write_allocations(self) -> None:
         table = self._recording.allocations

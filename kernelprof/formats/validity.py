@@ -21,8 +21,9 @@ from kernelprof.model.input_limits import (
     MOST_TOTAL,
     check_devices,
 )
-from kernelprof.model.recording import TIMERS, Part, Recording, untimed_warning
+from kernelprof.model.recording import TIMERS, Part, Recording, joined_warnings, untimed_warning
 from kernelprof.model.samples import Samples
+from kernelprof.model.unrecorded import with_unrecorded
 from kernelprof.model.vocabulary import COPY_KINDS, MEMSET, STYLES
 
 _NEVER_NULL = {
@@ -34,6 +35,7 @@ _NEVER_NULL = {
     "allocations": ("start_ns",),
 }
 _WORDS = {"timer": TIMERS, "kind": (*COPY_KINDS, MEMSET), "style": STYLES}
+_TIMED = ("launches", "copies", "api")
 _AMOUNTS = ("duration_ns", "host_ns", "gpu_ns", "bytes")
 
 
@@ -48,7 +50,7 @@ class _Checked:
 
     def __init__(self, part: Part) -> None:
         self._part = part
-        self._backwards: dict[str, int] = {}
+        self._untimed: dict[str, int] = {}
 
     def facts(self) -> Recording:
         facts = self._part.facts()
@@ -60,15 +62,33 @@ class _Checked:
         _require(_is_within(facts.dropped_records, 0, MOST_TOTAL), "the count of dropped records")
         if facts.origin_ns is not None:
             _require(_is_within(facts.origin_ns, EARLIEST_NS, LATEST_NS), "its starting time")
-        if backwards := sum(self._backwards.values()):
-            return replace(facts, warnings=(*facts.warnings, untimed_warning(backwards)))
-        return facts
+        if untimed := sum(self._untimed.values()):
+            warnings = joined_warnings([*facts.warnings, untimed_warning(untimed)])
+            facts = replace(facts, warnings=warnings)
+        return with_unrecorded(facts, self)
 
     def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
         table = self._part.table(name, columns)
+        if name in _TIMED and "duration_ns" in table.column_names:
+            table = self._without_false_times(name, table)
         for index, field in enumerate(table.schema if len(table) else ()):
             if (mended := self._column(name, field.name, table[index])) is not None:
                 table = table.set_column(index, field, mended)
+        return table
+
+    def _without_false_times(self, name: str, table: pa.Table) -> pa.Table:
+        """The GPU's timestamps can run backwards, and are both zero for what it could not time."""
+        durations = columns.read_integers(table["duration_ns"])
+        false = (durations <= 0) & (durations != NULL)
+        if false.any():
+            has_starts = "start_ns" in table.column_names
+            starts = (table if has_starts else self._part.table(name, ["start_ns"]))["start_ns"]
+            false &= (durations < 0) | (columns.read_integers(starts) == 0)
+        self._untimed[name] = int(false.sum())
+        for index, field in enumerate(table.schema if false.any() else ()):
+            if field.name in ("start_ns", "duration_ns"):
+                values = np.where(false, NULL, columns.read_integers(table[index]))
+                table = table.set_column(index, field, columns.integers(values))
         return table
 
     def _column(self, table: str, name: str, column: Any) -> pa.Array | None:
@@ -91,10 +111,8 @@ class _Checked:
         elif name in _AMOUNTS:
             values = columns.read_integers(column)
             _require(values.sum(dtype=float, where=values > 0) <= MOST_TOTAL, what)
-            if negative := np.count_nonzero(values < 0) - column.null_count:
-                # The GPU's timestamps can run backwards; the host's cannot.
-                _require(name not in ("host_ns", "bytes") and table != "ranges", what)
-                self._backwards[table] = int(negative)
+            if np.count_nonzero(values < 0) > column.null_count:
+                _require(name == "gpu_ns", what)  # a sum of times that ran backwards
                 return columns.integers(np.where(values < 0, NULL, values))
         return None
 

@@ -111,7 +111,7 @@ class Advice(Sequence[Finding]):
         unknown = 0
         for diagnosis in self.diagnoses:
             found = repeats.get(diagnosis.kernel, {})
-            says_nothing = not (diagnosis.bound or found)
+            says_nothing = not (diagnosis.bound or diagnosis.fix or found)
             unknown += says_nothing
             if not says_nothing or unknown <= _MOST_UNKNOWN:
                 yield from _kernel(diagnosis, found, everything)

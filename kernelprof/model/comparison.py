@@ -35,6 +35,7 @@ class Change:
     after_ns: float
     before_count: int
     after_count: int
+    full_name: str | None = None
 
     def __str__(self) -> str:
         name = self.name if self.name == self.before_name else f"{self.before_name} → {self.name}"
@@ -69,11 +70,12 @@ class Comparison:
     warnings: list[str]
 
     def __getitem__(self, name: str) -> Change:
-        """By its name after, or else before."""
+        """By its name after, or else before, or by its full name."""
         known = {c.before_name: c for c in self.kernels} | {c.name: c for c in self.kernels}
-        if name not in known:
+        found = known.get(name) or next((c for c in self.kernels if c.full_name == name), None)
+        if not found:
             raise unknown_name("kernel", str(name), known)
-        return known[name]
+        return found
 
     def __iter__(self) -> Iterator[Change]:
         return iter(self.kernels)
@@ -85,10 +87,10 @@ class Comparison:
     def gate(
         self, fail_above: float | str, strict: bool = False, allow: Collection[str] = ()
     ) -> Judgement:
-        """Fails if an interval lies wholly above 1 + `fail_above`, or if `strict` on "unsure".
+        """Fails on what is "slower" by more than `fail_above`, and if `strict` on "unsure".
 
         `fail_above` is a fraction, or a text such as "5%". Where "no-interval" is allowed, a ratio
-        stands in for its interval. The result is true if the gate passed.
+        with none decides alone. The result is true if the gate passed.
         """
         if isinstance(fail_above, str):
             fail_above = percentage(fail_above)
@@ -99,10 +101,10 @@ class Comparison:
         changes, limit = [*self.kernels, *filter(None, [self.total])], 1 + fail_above
         failures = []
         for change in [] if blocked else changes:
-            low = change.ci_low or (change.ratio if "no-interval" in allowed else 0)
-            if low > limit:
+            by_ratio = change.ci_low is None and "no-interval" in allowed
+            if change.ratio > limit and (change.verdict == "slower" or by_ratio):
                 failures.append(f"{change}, which is over {100 * fail_above:g}% slower.")
-            elif strict and change.verdict == "unsure" and (change.ci_low or low):
+            elif strict and change.verdict == "unsure" and (change.ci_low or by_ratio):
                 failures.append(f"{change}, which a strict gate does not pass.")
         if failures:
             return Judgement(1, failures)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+UNNAMED = "not recorded"
+
 
 @dataclass(frozen=True)
 class Device:

@@ -79,3 +79,4 @@ class Diagnosis:
     launch: int | None
     launches: int
     total_ns: float | None
+    full_name: str | None = None

@@ -28,8 +28,8 @@ MOST_DEVICES = 1024
 
 #: Of folders in a zip.
 MOST_FOLDER_DEPTH = 32
-#: Of regions. Each has a path with the names of all those around it.
-MOST_RANGE_DEPTH = 10_000
+#: A deeper region is listed under the last but one of that many.
+MOST_REGION_DEPTH = 10_000
 #: A deeper range's path names only the outermost ranges, and itself.
 MOST_PATH_STEPS = 64
 ALWAYS_PATH_CHARACTERS, MOST_CHARACTERS_PER_PATH = 64 << 20, 1000
@@ -68,9 +68,14 @@ def check_devices(count: int) -> None:
         raise LimitError(f"it describes over {MOST_DEVICES:,} GPUs")
 
 
-def check_nesting(depth: int, characters: int, ranges: int) -> None:
-    """`characters` are those of the paths made so far."""
-    if depth > MOST_RANGE_DEPTH:
-        raise LimitError(f"its ranges nest over {MOST_RANGE_DEPTH:,} deep")
-    if characters > (most := ALWAYS_PATH_CHARACTERS + MOST_CHARACTERS_PER_PATH * ranges):
-        raise LimitError(f"its ranges nest so deep that their paths take over {most:,} characters")
+def room_for_paths(ranges: int) -> int:
+    """In characters."""
+    return ALWAYS_PATH_CHARACTERS + MOST_CHARACTERS_PER_PATH * ranges
+
+
+def shortened(path: str) -> str:
+    """For a region's path that there is no room for: a program's own regions are never refused."""
+    kept = MOST_CHARACTERS_PER_PATH // 10
+    return (
+        path if len(path) <= MOST_CHARACTERS_PER_PATH // 2 else f"{path[:kept]}/.../{path[-kept:]}"
+    )

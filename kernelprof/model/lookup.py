@@ -1,6 +1,6 @@
 """Collections whose failed look-ups list near matches."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, Generic, TypeVar
 
@@ -42,15 +42,21 @@ class NameMap(Mapping[str, Item]):
 class NamedList(Sequence[Item], Generic[Item]):
     """A read-only list whose items can also be found by name."""
 
-    def __init__(self, what: str, items: Mapping[str, Item]) -> None:
-        self._by_name = NameMap(what, items)
+    def __init__(
+        self,
+        what: str,
+        items: Mapping[str, Item],
+        find: Callable[[str], Item | None] | None = None,
+    ) -> None:
+        """`find` is for items that have more names than their keys."""
+        self._by_name, self._find = NameMap(what, items), find or items.get
         self._items = list(items.values())
 
     def __getitem__(self, key: Any) -> Any:
-        return self._by_name[key] if isinstance(key, str) else self._items[key]
+        return (self._find(key) or self._by_name[key]) if isinstance(key, str) else self._items[key]
 
     def __contains__(self, key: object) -> bool:
-        return key in (self._by_name if isinstance(key, str) else self._items)
+        return self._find(key) is not None if isinstance(key, str) else key in self._items
 
     def __len__(self) -> int:
         return len(self._items)

@@ -1,5 +1,7 @@
 """The names of metrics that readers, rules and presets all use."""
 
+import re
+
 OF_ACTIVE = ".avg.pct_of_peak_sustained_active"
 OF_ELAPSED = ".avg.pct_of_peak_sustained_elapsed"
 
@@ -15,6 +17,16 @@ BLOCK_LIMITS = {
 DEVICE_LEVEL = ("pcie__", "nvlrx__", "nvltx__")
 #: What only Nsight Compute's per-instruction counts give.
 PER_INSTRUCTION = ("memory_l1_", "memory_l2_", "derived__", "sass__")
+
+
+_COUNTER = re.compile(
+    r"(?!launch|device|profiler|derived)[a-z\d]+__\w+\.[\w.]+(?<!\.peak_sustained)"
+)
+
+
+def is_counter(name: str) -> bool:
+    """Whether the hardware counts it, unlike the time, the launch's shape and the chip's peaks."""
+    return name != DURATION and _COUNTER.fullmatch(name) is not None
 
 
 def of_elapsed(*bases: str) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from kernelprof.model import columns
 from kernelprof.model.columns import NULL, Array, read_integers, read_texts
-from kernelprof.model.input_limits import MOST_PATH_STEPS, check_nesting
+from kernelprof.model.input_limits import MOST_PATH_STEPS, LimitError, room_for_paths, shortened
 from kernelprof.model.processes import rows_by_place
 from kernelprof.model.recording import PLACE, REGIONS, Part, Recording, make_table
 from kernelprof.model.vocabulary import MARK, PUSH_POP, PYTORCH_STEP
@@ -101,7 +101,7 @@ class Spans:
         codes, paths = np.full(len(self), -1), list(self._stored_path[1])
         codes[: self.regions] = self._stored_path[0]
         step, steps = columns.read_keys(self.domain, self.name)
-        characters = 0
+        room = most = room_for_paths(len(self))
         for level in columns.runs(depths[self.regions :]):
             rows = level + self.regions
             above = np.where(parents[rows] < 0, -1, codes[parents[rows]])
@@ -110,9 +110,14 @@ class Spans:
             for pair in pairs.tolist():
                 parent, own = divmod(pair, len(steps))
                 text = ":".join(filter(None, steps[own]))
-                paths.append(f"{paths[parent - 1]}/{text}" if parent else text)
-                characters += len(paths[-1])
-                check_nesting(0, characters, len(self))
+                outer = paths[parent - 1] if parent else ""
+                if room < most / 2 and parent <= len(self._stored_path[1]):
+                    outer = shortened(outer)
+                paths.append(f"{outer}/{text}" if parent else text)
+                if (room := room - len(paths[-1])) < 0:
+                    raise LimitError(
+                        f"its ranges nest so deep that their paths take over {most:,} characters"
+                    )
         return codes, paths
 
     @cached_property

@@ -1,6 +1,7 @@
 """The tables that every source ends in. A value that was not measured is null."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -135,8 +136,20 @@ SCHEMAS = {
 }
 
 
+_UNTIMED = " of the records have no time and are left out of the statistics."
+
+
 def untimed_warning(count: int) -> str:
-    return f"{count:,} of the records have no time and are left out of the statistics."
+    return f"{count:,}{_UNTIMED}"
+
+
+def joined_warnings(warnings: Iterable[str]) -> tuple[str, ...]:
+    """Each once, with the counts of untimed records added up, and the incomplete first."""
+    given = list(warnings)
+    counts = {w: re.fullmatch(rf"(\d[\d,]{{0,25}}){_UNTIMED}", w) for w in given}
+    untimed = sum(int(found[1].replace(",", "")) for w in given if (found := counts[w]))
+    distinct = dict.fromkeys(untimed_warning(untimed) if counts[w] else w for w in given)
+    return tuple(sorted(distinct, key=lambda warning: not warning.startswith(INCOMPLETE)))
 
 
 def make_table(schema: pa.Schema, rows: int, columns: Mapping[str, Any]) -> pa.Table:
@@ -226,6 +239,13 @@ def whole(part: Part) -> Recording:
     return replace(part.facts(), **tables)
 
 
+def used_devices(part: Part, devices: Sequence[Device]) -> list[Device]:
+    """Those that ran a launch or a copy. Files also describe the machine's others."""
+    tables = (part.table(name, ["device"]) for name in ("launches", "copies") if devices)
+    used = {index for table in tables for index in table[0].unique().to_pylist()}
+    return [device for device in devices if device.index in used]
+
+
 def merge_facts(parts: Sequence[Recording]) -> Recording:
     """What holds for all the parts together, without their tables and counters."""
 
@@ -237,7 +257,7 @@ def merge_facts(parts: Sequence[Recording]) -> Recording:
     return Recording(
         toolkit=min((part.toolkit for part in parts), key=TIMERS.index),
         devices=distinct("devices"),
-        warnings=tuple(sorted(distinct("warnings"), key=lambda w: not w.startswith(INCOMPLETE))),
+        warnings=joined_warnings(warning for part in parts for warning in part.warnings),
         dropped_records=sum(part.dropped_records for part in parts),
         complete=all(part.complete for part in parts),
         origin_ns=min(origins, default=None),

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from kernelprof.model import columns
 from kernelprof.model.columns import NULL, Array, read_integers
-from kernelprof.model.errors import UsageError, unknown_name
-from kernelprof.model.lookup import matches
-from kernelprof.model.recording import SCHEMAS, Recording
+from kernelprof.model.errors import UsageError
+from kernelprof.model.identity import identities, matching
+from kernelprof.model.processes import rows_by_place
+from kernelprof.model.recording import PLACE, SCHEMAS, Recording
 
 
 def select(
@@ -21,7 +23,7 @@ def select(
     if start is not None and end is not None and end < start:
         raise UsageError(f"the end, {end:g} s, lies before the start, {start:g} s")
     origin = recording.origin_ns or 0
-    tables = {}
+    chosen = {}
     for name in SCHEMAS:
         table = recording.table(name)
         began = read_integers(table["start_ns"])
@@ -37,16 +39,28 @@ def select(
         if name == "launches":
             kept &= _matching(recording, globs) if globs else True
             counters = recording.counters.of_launches(np.flatnonzero(kept))
-        tables[name] = table.filter(columns.numbers(kept))
+        chosen[name] = kept
+    chosen["api"] &= ~_calls_of_work_left_out(recording, chosen)
+    tables = {name: recording.table(name).filter(columns.numbers(chosen[name])) for name in SCHEMAS}
     cpu = recording.cpu if start is None and end is None else None  # samples keep no times
     return replace(recording, counters=counters, cpu=cpu, **tables)
 
 
+def _calls_of_work_left_out(recording: Recording, chosen: dict[str, Array]) -> Array:
+    """They would stand for work that was never recorded."""
+    tables = [recording.table(name, ["correlation", *PLACE]) for name in ("launches", "copies")]
+    work, kept = pa.concat_tables(tables), np.append(chosen["launches"], chosen["copies"])
+    made, called = (read_integers(table["correlation"]) for table in (work, recording.api))
+    calls_at, found = rows_by_place(recording.api), np.zeros(len(called), bool)
+    for place, rows in rows_by_place(work).items():
+        if (calls := calls_at.get(place)) is not None:
+            gone = np.setdiff1d(made[rows], np.append(made[rows[kept[rows]]], NULL))
+            found[calls] = np.isin(called[calls], gone)
+    return found
+
+
 def _matching(recording: Recording, globs: Sequence[str]) -> Array:
-    names = [recording.launches[name] for name in ("name", "full_name", "symbol")]
-    codes, keys = columns.read_keys(*names)
-    found = np.array([[matches(glob, key) for key in keys] for glob in globs], bool)
-    for glob, hits in zip(globs, found, strict=True):
-        if not hits.any():
-            raise unknown_name("kernel", glob, {key[0] for key in keys})
-    return np.asarray(found[:, codes].any(axis=0))
+    chosen = np.zeros(len(recording.launches), bool)
+    for kernel in matching(identities(recording.launches), globs):
+        chosen[kernel.rows] = True
+    return chosen

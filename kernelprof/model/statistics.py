@@ -1,5 +1,6 @@
 """Statistics per kernel, region, kind of copy and API function."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -7,9 +8,11 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from kernelprof.model.columns import Array, groups, is_in, read_texts
+from kernelprof.model.columns import Array, groups
 from kernelprof.model.errors import unknown_name
+from kernelprof.model.identity import Identity, identities
 from kernelprof.model.memory import DeviceMemory, held_bytes, merge_peaks, peaks
+from kernelprof.model.own_time import nested_ns, own_ns
 from kernelprof.model.projection import all_regions
 from kernelprof.model.recording import SCHEMAS, TIMERS, Recording
 from kernelprof.model.tally import Statistics, merge, summable, tally_by
@@ -25,10 +28,14 @@ class KernelStatistics(Statistics):
 
     They differ when some were replayed for counters or could not be timed. `replayed` says that
     the times are of replayed launches, for want of others. `metrics`, `bytes` and `flops` are
-    medians per launch.
+    medians per launch. `name` is the shortest that tells it from the profile's other kernels, and
+    `own_ns` the total without the CPU kernels that it calls.
     """
 
     name: str
+    #: None for several kernels together.
+    full_name: str | None
+    own_ns: int | None
     timer: str
     launches: int
     replayed: bool
@@ -84,56 +91,34 @@ def _median(values: Array) -> float | None:
     return float(ordered[(size - 1) // 2] + ordered[size // 2]) / 2 if size else None
 
 
-def _kernel(
-    timings: Timings,
-    name: str,
-    rows: Array,
-    recording: Recording,
-    metrics: dict[str, float],
-    symbols: tuple[str, ...] = (),
-) -> KernelStatistics:
-    samples = timings.comparable(rows)
-    return KernelStatistics(
-        **vars(summarize(timings.durations[samples])),
-        name=name,
-        timer=TIMERS[timings.timer[samples[0]]],
-        launches=len(rows),
-        replayed=bool(timings.replayed[samples[0]]),
-        metrics=metrics,
-        symbols=symbols,
-        source=recording.sources.get(name),
-        bytes=_median(timings.bytes[samples]),
-        flops=_median(timings.flops[samples]),
-    )
+class _Figures:
+    """Makes the statistics of launches, or of decorated calls."""
 
+    def __init__(self, recording: Recording, of_calls: bool = False) -> None:
+        self._recording, self._of_calls = recording, of_calls
+        table, time = ("regions", "gpu_ns") if of_calls else ("launches", "duration_ns")
+        self.timings = Timings(recording.table(table), time)
+        self._nested = Counter() if of_calls else nested_ns(recording.launches)
 
-def kernel_statistics(recording: Recording) -> dict[str, KernelStatistics]:
-    """By name: GPU kernels, largest total first, then CPU kernels likewise."""
-    timings = Timings(recording.launches, "duration_ns")
-    codes, symbols = read_texts(recording.launches["symbol"])
-    kernels = [
-        _kernel(
-            timings,
-            name,
-            rows,
-            recording,
-            recording.counters.medians(rows),
-            tuple(symbols[code] for code in dict.fromkeys(codes[rows].tolist()) if code >= 0),
+    def of(self, kernel: Identity) -> KernelStatistics:
+        timings, recording = self.timings, self._recording
+        samples = timings.comparable(kernel.rows)
+        times = summarize(timings.durations[samples])
+        nested = self._nested[kernel.name] if timings.on_host[samples[0]] else 0
+        return KernelStatistics(
+            **vars(times),
+            name=kernel.shown,
+            full_name=kernel.full_name or None,
+            own_ns=own_ns(times.total_ns, nested),
+            timer=TIMERS[timings.timer[samples[0]]],
+            launches=len(kernel.rows),
+            replayed=bool(timings.replayed[samples[0]]),
+            metrics={} if self._of_calls else recording.counters.medians(kernel.rows),
+            symbols=kernel.symbols,
+            source=recording.sources.get(kernel.name),
+            bytes=_median(timings.bytes[samples]),
+            flops=_median(timings.flops[samples]),
         )
-        for name, rows in groups(recording.launches["name"]).items()
-    ]
-    kernels.sort(key=lambda kernel: (kernel.timer == "host", -(kernel.total_ns or 0)))
-    return {kernel.name: kernel for kernel in kernels}
-
-
-def call_statistics(recording: Recording) -> dict[str, KernelStatistics]:
-    """GPU time per call, for the decorated calls that are not one launch."""
-    timings = Timings(recording.regions, "gpu_ns")
-    return {
-        name: _kernel(timings, name, on_gpu, recording, {})
-        for name, rows in groups(recording.regions["call"]).items()
-        if (on_gpu := rows[timings.timer[rows] >= 0]).size
-    }
 
 
 def largest_first(found: dict[Key, Statistics]) -> dict[Key, Statistics]:
@@ -170,13 +155,48 @@ class Overview:
         self.recording = recording
 
     @cached_property
-    def kernels(self) -> dict[str, KernelStatistics]:
-        return kernel_statistics(self.recording)
+    def identities(self) -> list[Identity]:
+        return identities(self.recording.launches)
 
     @cached_property
-    def by_name(self) -> dict[str, KernelStatistics]:
-        """Kernels and decorated calls. A call hides the kernels of its own name, its parts."""
-        return self.kernels | call_statistics(self.recording)
+    def _figures(self) -> _Figures:
+        return _Figures(self.recording)
+
+    @cached_property
+    def kernels(self) -> dict[str, KernelStatistics]:
+        """By the name shown: GPU kernels, largest own time first, then CPU kernels likewise."""
+        found = map(self._figures.of, self.identities)
+        return {
+            k.name: k for k in sorted(found, key=lambda k: (k.timer == "host", -(k.own_ns or 0)))
+        }
+
+    @cached_property
+    def calls(self) -> dict[str, KernelStatistics]:
+        """GPU time per call, for the decorated calls that are not one launch."""
+        figures = _Figures(self.recording, of_calls=True)
+        return {
+            name: figures.of(Identity(name, name, name, (), on_gpu))
+            for name, rows in groups(self.recording.regions["call"]).items()
+            if (on_gpu := rows[figures.timings.timer[rows] >= 0]).size
+        }
+
+    @cached_property
+    def namesakes(self) -> dict[str, list[Identity]]:
+        """The kernels of each name that records have, in the order of `kernels`."""
+        by_shown = {kernel.shown: kernel for kernel in self.identities}
+        found: dict[str, list[Identity]] = {}
+        for shown in self.kernels:
+            found.setdefault(by_shown[shown].name, []).append(by_shown[shown])
+        return found
+
+    def kernel(self, name: str) -> KernelStatistics | None:
+        """All those of that name together, or the one that is shown so or has that full name."""
+        if len(same := self.namesakes.get(name, ())) > 1:
+            symbols = tuple(dict.fromkeys(symbol for it in same for symbol in it.symbols))
+            rows = np.sort(np.concatenate([kernel.rows for kernel in same]))
+            return self._figures.of(Identity(name, name, "", symbols, rows))
+        found = (k.shown for k in self.identities if name in (k.name, k.full_name))
+        return self.kernels.get(name) or self.kernels.get(next(found, name))
 
     @cached_property
     def region_table(self) -> pa.Table:
@@ -213,19 +233,3 @@ class Overview:
             raise unknown_name("table", str(name), SCHEMAS)
         rows = self.region_table if name == "regions" else self.recording.table(name)
         return rows.append_column("held_bytes", held_bytes(rows)) if name == "allocations" else rows
-
-    def instance(self, full_name: str) -> KernelStatistics | None:
-        """Of one specialisation of a kernel."""
-        launches = self.recording.launches
-        rows = np.flatnonzero(is_in(launches["full_name"], [full_name]))
-        if not rows.size:
-            return None
-        symbol = launches["symbol"][int(rows[0])].as_py()
-        return _kernel(
-            Timings(launches, "duration_ns"),
-            full_name,
-            rows,
-            self.recording,
-            self.recording.counters.medians(rows),
-            (symbol,) if symbol else (),
-        )

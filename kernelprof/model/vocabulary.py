@@ -1,6 +1,5 @@
 """The words in a recording's tables, and the numbers that NVIDIA's tools use for them."""
 
-import functools
 import re
 
 #: By CUpti_ActivityMemcpyKind, which Nsight Systems extends with unified memory's migrations.
@@ -9,8 +8,6 @@ COPY_KINDS = (
     *("unified HtoD", "unified DtoH", "unified DtoD"),
 )
 MEMSET = "memset"
-#: In the names of the API calls that launch a graph.
-GRAPH_LAUNCH = re.compile("GraphLaunch")
 UPLOADS = ("HtoD", "HtoA", "unified HtoD")
 DOWNLOADS = ("DtoH", "AtoH", "unified DtoH")
 
@@ -25,6 +22,8 @@ HOST_MEMORY = ("pageable", "pinned")
 
 PUSH_POP, START_END, MARK = STYLES = ("PushPop", "StartEnd", "Mark")
 PYTORCH_STEP = "ProfilerStep#"
+#: After the name of a kernel that an autotuner launched.
+TRIALS = " (autotuning)"
 
 _ENDS = {"H": "Host", "D": "Device", "A": "Array", "P": "Peer"}
 
@@ -42,16 +41,3 @@ def operation(kind: str) -> str:
 def api_name(traced: str) -> str:
     """Without a suffix such as `_v7000`. Nsight Systems keeps longer and shorter ones."""
     return re.sub(r"_v.{4}$", "", traced)
-
-
-@functools.lru_cache(maxsize=4096)
-def function_name(signature: str) -> str:
-    """Without return type, namespaces, template arguments, parameters and qualifiers."""
-    depth, outside = 0, []
-    for character in re.sub(r"\)( (const|volatile|&&?))+$", ")", signature):
-        depth += character in "<(["
-        if depth <= 0:
-            outside.append(character)
-        depth -= character in ">)]"
-    words = "".join(outside).replace("::", " ").split()
-    return words[-1] if words else signature

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from kernelprof.model.columns import read
 from kernelprof.model.device import Device
-from kernelprof.model.recording import Recording
+from kernelprof.model.recording import Recording, used_devices
 from kernelprof.report.terminal import print_heading, print_prose
 
 SOURCES = {
@@ -20,11 +19,6 @@ SOURCES = {
 _MOST_WARNINGS = 20
 
 
-def used_devices(recording: Recording) -> list[Device]:
-    used = [read(table["device"]) for table in (recording.launches, recording.copies)]
-    return [d for d in recording.devices if any((indices == d.index).any() for indices in used)]
-
-
 def device_names(devices: Sequence[Device]) -> list[str]:
     indices: dict[str, dict[str, None]] = {}
     for device in sorted(devices, key=lambda device: device.index):
@@ -33,7 +27,7 @@ def device_names(devices: Sequence[Device]) -> list[str]:
 
 
 def print_origin(console: Console, recording: Recording) -> None:
-    print_source(console, recording, used_devices(recording))
+    print_source(console, recording, used_devices(recording, recording.devices))
 
 
 def print_source(console: Console, recording: Recording, devices: Sequence[Device]) -> None:

@@ -14,10 +14,11 @@ from kernelprof.report.origin import print_source, print_warnings
 from kernelprof.report.terminal import print_heading, print_prose, print_table, unlimited_width
 from kernelprof.stats.callers import Cause, gpu_use
 from kernelprof.stats.nsys_reports import Table
-from kernelprof.stats.summary import Summary
+from kernelprof.stats.summary import KernelTimes, Summary
 
 _TIMES = ("share", "total", "count", "median", "min", "max")
 COPY_FIGURES = ("share", "total", "count", "median", "size")
+OWN_TIME = "Shares are of {} of own time, which leaves out the CPU kernels that one calls."
 _WHAT_WIDTH = 48
 
 
@@ -56,13 +57,24 @@ def _total_and_median(times: Statistics | None) -> tuple[str, str]:
     return (duration(times.total_ns), duration(times.median_ns)) if times else (ABSENT, ABSENT)
 
 
+def _print_kernels(
+    console: Console, title: str, kernels: Sequence[KernelTimes], top: int | None
+) -> None:
+    rows = list(_times([(k.shown_name + " (replayed)" * k.replayed, k) for k in kernels]))
+    if all(kernel.own_ns == kernel.total_ns for kernel in kernels):
+        return _print_top(console, title, (*_TIMES, "kernel"), rows, top)
+    whole = sum(kernel.own_ns or 0 for kernel in kernels)
+    for row, kernel in zip(rows, kernels, strict=True):
+        row[:1] = share(kernel.own_ns, whole), duration(kernel.own_ns)
+    _print_top(console, title, ("share", "own", *_TIMES[1:], "kernel"), rows, top)
+    print_prose(console, OWN_TIME.format(duration(whole)), "dim", indent=2)
+
+
 def print_stats(console: Console, summary: Summary, top: int | None) -> None:
-    print_source(console, summary.facts, summary.facts.devices)
+    print_source(console, summary.facts, summary.used_devices)
     kernels = summary.kernels()
     for title, on_host in (("GPU kernels", False), ("CPU kernels (host time)", True)):
-        chosen = [k for k in kernels if (k.timer == "host") == on_host]
-        entries = [(k.name + " (replayed)" * k.replayed, k) for k in chosen]
-        _print_top(console, title, (*_TIMES, "kernel"), _times(entries), top)
+        _print_kernels(console, title, [k for k in kernels if (k.timer == "host") == on_host], top)
     copies = ([*figures, kind] for kind, *figures in copy_rows(summary.copies))
     _print_top(console, "Copies", (*COPY_FIGURES, "kind"), copies, top)
     calls = _times([(call.name, call) for call in summary.api])

@@ -11,7 +11,7 @@ from kernelprof.model.tally import Statistics
 from kernelprof.model.units import ABSENT, duration, number, rate, share
 from kernelprof.report.cpu import print_cpu
 from kernelprof.report.origin import print_origin, print_warnings
-from kernelprof.report.stats import COPY_FIGURES, copy_rows, print_memory
+from kernelprof.report.stats import COPY_FIGURES, OWN_TIME, copy_rows, print_memory
 from kernelprof.report.terminal import print_heading, print_prose, print_table
 from kernelprof.stats.document import facts_document
 
@@ -33,7 +33,7 @@ def print_summary(console: Console, overview: Overview) -> None:
     if recording.cpu:
         print_cpu(console, recording.cpu)
     elif not (kernels or overview.copies or overview.regions):
-        seen = "No kernel ran"
+        seen = "No kernel ran" if recording.complete else "The warnings say why"
         if recording.toolkit in ("event", "host"):
             seen = "This toolkit sees only kernelprof.kernel and kernelprof.region, and neither ran"
         print_heading(console, f"Nothing was recorded. {seen}.")
@@ -43,10 +43,11 @@ def print_summary(console: Console, overview: Overview) -> None:
 def _print_kernels(console: Console, title: str, kernels: list[KernelStatistics]) -> None:
     if not kernels:
         return
-    whole = sum(kernel.total_ns or 0 for kernel in kernels)
+    whole = sum(kernel.own_ns or 0 for kernel in kernels)
     columns = {
         "kernel": [k.name + " *" * k.replayed for k in kernels],
-        "share": [share(k.total_ns, whole) for k in kernels],
+        "share": [share(k.own_ns, whole) for k in kernels],
+        "own": [duration(k.own_ns) for k in kernels],
         "total": [duration(k.total_ns) for k in kernels],
         "count": [
             f"{k.count:,}" if k.count == k.launches else f"{k.count:,} of {k.launches:,}"
@@ -56,8 +57,12 @@ def _print_kernels(console: Console, title: str, kernels: list[KernelStatistics]
         "min": [duration(k.min_ns) for k in kernels],
         "max": [duration(k.max_ns) for k in kernels],
     }
+    if not (nests := any(kernel.own_ns != kernel.total_ns for kernel in kernels)):
+        del columns["own"]
     print_heading(console, title)
     print_table(console, list(columns), zip(*columns.values(), strict=True))
+    if nests:
+        print_prose(console, OWN_TIME.format(duration(whole)), "dim", indent=2)
     if any(kernel.replayed for kernel in kernels):
         print_prose(console, "* Timed while replayed for counters.", "dim", indent=2)
     if any(kernel.count != kernel.launches for kernel in kernels):

@@ -7,6 +7,7 @@ from kernelprof.model import columns
 from kernelprof.model.advice import Advice
 from kernelprof.model.cpu import Mix
 from kernelprof.model.finding import Finding, Skipped
+from kernelprof.model.identity import identities
 from kernelprof.model.lookup import matches
 from kernelprof.model.recording import Recording
 from kernelprof.rules import custom
@@ -23,12 +24,13 @@ def with_cpu_advice(
     advise_on_gpu: Callable[[Sequence[str]], Advice],
 ) -> Advice:
     """Joins the GPU's advice, on the kernels that match its globs, to the CPU's."""
-    keys = columns.read_keys(recording.launches["name"], recording.launches["timer"])[1]
-    on_host = {name for name, timer in keys if timer == "host"}
-    on_gpu = {name for name, timer in keys if timer != "host"}
+    is_on_host = columns.is_in(recording.launches["timer"], ["host"])
+    kernels = identities(recording.launches)
+    on_host = {kernel.name for kernel in kernels if is_on_host[kernel.rows].any()}
+    on_gpu = [kernel for kernel in kernels if not is_on_host[kernel.rows].all()]
     asked = {name.lower() for name in rule_names}
     rules = [rule for rule in MODULES if not asked or rule.NAME.lower() in asked]
-    gpu_globs = [glob for glob in globs if matches(glob, on_gpu) or not matches(glob, on_host)]
+    gpu_globs = [g for g in globs if any(k.matches(g) for k in on_gpu) or not matches(g, on_host)]
     gpu = advise_on_gpu(gpu_globs)  # which also refuses unknown names
     if (globs and not gpu_globs) or (asked and len(asked) == len(rules)):
         gpu = Advice()

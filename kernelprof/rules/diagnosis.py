@@ -27,6 +27,12 @@ FEWER_LAUNCHES = Fix(
     triton="add a batch axis to the grid, or record the loop with torch.cuda.graph.",
     cuda="record the loop between cudaStreamBeginCapture and cudaStreamEndCapture.",
 )
+MEASURE_AGAIN = Fix(
+    "measure it again",
+    "The counters were asked for, but the replay gave no values. Check that the kernel runs "
+    "without an error, that it does not wait for the host or another kernel, and that no other "
+    "program uses the GPU or holds its counters.",
+)
 
 
 class Merged(NamedTuple):
@@ -49,6 +55,8 @@ class _State(NamedTuple):
 
 
 def _state(sample: Sample, improvable: bool) -> _State:
+    if sample.failed:
+        return _State(None, "failed measurement (all its counters are NaN)", fix=MEASURE_AGAIN)
     metrics, limits = sample.metrics, Limits(sample.metrics)
     unit, percent, basis = limits.busiest, limits.peak, ""
     if sample.declared_load and DRAM not in limits.loads and sample.declared_load > percent:
@@ -115,7 +123,9 @@ def diagnose(
     best = _best(findings)
     state = _state(sample, improvable=best is not None)
     lead: Key | None
-    if best:
+    if sample.failed:
+        lead, fix = None, state.fix
+    elif best:
         lead, fix = best, findings[best].first.fix
     elif state.fix is FEWER_LAUNCHES:
         lead, fix = None, state.fix
@@ -148,4 +158,5 @@ def diagnose(
         launch=sample.row,
         launches=kernel.launches,
         total_ns=kernel.total_ns,
+        full_name=kernel.full_name,
     )

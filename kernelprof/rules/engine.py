@@ -114,7 +114,7 @@ def _advise_on_gpu(
     subjects = Subjects(recording, [*wanted, *derived.INPUTS])
     for kernel in subjects.kernels(kernels, language):
         run.check(kernel)
-    if not run.diagnoses:
+    if rules and not run.diagnoses:
         run.list_needs(next(iter(capabilities)))
     notes = notes_on(recording, subjects.gaps, len(run.diagnoses))
     advice = run.advice([*notes, *custom.load_installed()])
@@ -168,24 +168,24 @@ class _Run:
         for rule in self._rules:
             ran = True
             if rule.by_chip and sample.capability is None:
-                self._skip(Skipped(rule.name, list(occupancy.CAPABILITY)))
+                self._skip(Skipped(rule.name, list(occupancy.CAPABILITY)), sample)
                 continue
             for result in rule.check(launch):
                 if isinstance(result, Verdict):
                     yield rule.name, result
                 else:
                     ran = result.partial
-                    self._skip(result)
+                    self._skip(result, sample)
             if ran:
                 self._checked.add(rule.name)
 
-    def _skip(self, skipped: Skipped) -> None:
-        if skipped.rule in self.shown:
+    def _skip(self, skipped: Skipped, sample: Sample) -> None:
+        if skipped.rule in self.shown and (self._by_name or not sample.failed):
             key = skipped.rule, skipped.partial
             self._missing.setdefault(key, {}).update(dict.fromkeys(skipped.missing))
 
     def list_needs(self, capability: tuple[int, int] | None) -> None:
-        """For a profile with no GPU kernel."""
+        """For the rules that were named, in a profile with no GPU kernel."""
         list(self._verdicts(Sample({}, capability or divmod(_ANY_CHIP, 10))))
         self._checked.clear()
 

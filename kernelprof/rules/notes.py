@@ -27,6 +27,11 @@ def notes_on(recording: Recording, gaps: Gaps, kernels: int) -> Iterator[str]:
     if not kernels:
         yield f"Nothing was checked: no GPU kernel was recorded. {refusal or ''}".rstrip()
     yield from (warning for warning in recording.warnings if warning.startswith(NOT_INSPECTED))
+    if gaps.failed:
+        yield (
+            f"The measurement failed in {_listed(gaps.failed)}: a launch was replayed, and all "
+            "its counters are NaN."
+        )
     if gaps.counters:
         yield (
             f"Not checked, for lack of counters, in {_listed(gaps.counters)}: compute and memory "

@@ -14,6 +14,8 @@ class Sample(NamedTuple):
     row: int | None = None
     #: Its declared bytes over its time, in percent of the DRAM's peak.
     declared_load: float | None = None
+    #: It was replayed for counters, and none has a value.
+    failed: bool = False
 
 
 class Kernel(NamedTuple):
@@ -27,3 +29,4 @@ class Kernel(NamedTuple):
     #: Indexes the sample that the diagnosis describes.
     typical: int
     code: CompiledKernel | None = None
+    full_name: str | None = None

@@ -6,12 +6,11 @@ from itertools import compress
 
 import numpy as np
 
-from kernelprof.model.columns import Array, groups, read, read_shapes, read_texts
-from kernelprof.model.errors import unknown_name
+from kernelprof.model.columns import Array, read, read_shapes
+from kernelprof.model.identity import Identity, identities, matching
 from kernelprof.model.language import Language, language_of_symbol
-from kernelprof.model.lookup import matches
-from kernelprof.model.metric_names import DURATION
-from kernelprof.model.recording import Recording
+from kernelprof.model.metric_names import DURATION, is_counter
+from kernelprof.model.recording import TIMERS, Recording
 from kernelprof.model.timings import Timings
 from kernelprof.rules import derived, occupancy
 from kernelprof.rules.sample import Kernel, Sample
@@ -34,6 +33,7 @@ class Gaps:
     """Names of kernels, by what they lack."""
 
     counters: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
     some_counters: list[str] = field(default_factory=list)
     follow_up: list[str] = field(default_factory=list)
     same_work: list[str] = field(default_factory=list)
@@ -67,7 +67,6 @@ class Subjects:
         launches, counters = recording.launches, recording.counters
         self._timings = Timings(launches, "duration_ns")
         self._devices = {device.index: device for device in recording.devices}
-        self._symbol_codes, self._symbols = read_texts(launches["symbol"])
         extents = [read_shapes(launches[name]) for name in ("grid", "block")]
         attributes = [read(launches[name]) for name in _ATTRIBUTES]
         self._shapes = np.nan_to_num(np.column_stack([*extents, *attributes]), nan=-1).astype(
@@ -85,41 +84,51 @@ class Subjects:
         self._is_measured = derived.is_measured(self._values)
         self._value_row = np.full(len(launches), -1)
         self._value_row[counters.launches] = np.arange(len(counters.launches))
-        self._has_counters = self._value_row >= 0
+        self._failed = self._failures()
+        self._has_counters = (self._value_row >= 0) & ~self._failed
         self._has_counters[[row for row in counters.follow_ups.values() if row is not None]] = False
 
-    def kernels(self, globs: Sequence[str], language: Language | None) -> Iterator[Kernel]:
-        """The GPU kernels whose name or symbol matches any of `globs`, if there are any."""
-        on_gpu = {
-            name: launched
-            for name, rows in groups(self._recording.launches["name"]).items()
-            if (launched := rows[~self._timings.on_host[rows]]).size
-        }
-        unmatched = dict.fromkeys(globs)
-        for name, rows in on_gpu.items():
-            codes = dict.fromkeys(self._symbol_codes[rows].tolist())
-            texts = [*(self._symbols[code] for code in codes if code >= 0), name]
-            matched = [glob for glob in globs if matches(glob, texts)]
-            for glob in matched:
-                unmatched.pop(glob, None)
-            if matched or not globs:
-                known = self._recording.languages.get(name) or language_of_symbol(texts[0])
-                yield self._kernel(name, rows, language or known or "cuda")
-        for glob in unmatched:
-            raise unknown_name("kernel", glob, on_gpu)
+    def _failures(self) -> Array:
+        """The launches that were replayed for counters of which none has a value."""
+        counters, timings = self._recording.counters, self._timings
+        counted = np.array(list(map(is_counter, counters.names)), bool)
+        if not counted.any():  # our own replays are for nothing else
+            ours = timings.timer == TIMERS.index("cupti")
+            return np.asarray(timings.replayed & ours & np.isnan(timings.durations))
+        failed = timings.replayed.copy()
+        failed[counters.launches] &= np.isnan(counters.values).all(axis=1, where=counted)
+        return np.asarray(failed)
 
-    def _kernel(self, name: str, rows: Array, language: Language) -> Kernel:
+    def kernels(self, globs: Sequence[str], language: Language | None) -> Iterator[Kernel]:
+        """The GPU kernels that match any of `globs`, if there are any."""
+        on_gpu = [
+            kernel._replace(rows=launched)
+            for kernel in identities(self._recording.launches)
+            if (launched := kernel.rows[~self._timings.on_host[kernel.rows]]).size
+        ]
+        for kernel in matching(on_gpu, globs):
+            known = self._recording.languages.get(kernel.name)
+            known = known or language_of_symbol((*kernel.symbols, kernel.name)[0])
+            yield self._kernel(kernel, language or known or "cuda")
+
+    def _kernel(self, kernel: Identity, language: Language) -> Kernel:
+        name, rows = kernel.shown, kernel.rows
         durations = self._timings.durations[rows]
         timed = ~np.isnan(durations)
         times = np.where(timed, durations, durations[timed].mean() if timed.any() else 0)
         total = float(times.sum())
         times = times if total else np.ones(len(rows))
         chosen = np.flatnonzero(self._has_counters[rows])
+        if failed := bool(self._failed[rows].any()):
+            self.gaps.failed.append(name)
         stands_for = _nearest(times, chosen)
         others = np.flatnonzero(stands_for < 0)
         if times[others].sum() >= NOTABLE_SHARE * times.sum():
-            (self.gaps.some_counters if chosen.size else self.gaps.counters).append(name)
+            if not failed:
+                (self.gaps.some_counters if chosen.size else self.gaps.counters).append(name)
             stands_for[others] = len(chosen)
+            if failed and not chosen.size:
+                others = others[self._failed[rows[others]]]
             chosen = np.append(chosen, others[_median_by_time(times[others], times[others])])
         weights = np.bincount(stands_for + 1, times, len(chosen) + 1)[1:] / times.sum()
         return Kernel(
@@ -130,7 +139,8 @@ class Subjects:
             [self._sample(name, row) for row in rows[chosen].tolist()],
             weights.tolist(),
             _median_by_time(times[chosen], weights),
-            self._recording.compiled.get(name),
+            self._recording.compiled.get(kernel.full_name),
+            kernel.full_name,
         )
 
     def _measured(self, row: int) -> dict[str, float]:
@@ -166,4 +176,5 @@ class Subjects:
         if device and device.memory_bandwidth and duration > 0 and self._timings.bytes[row] > 0:
             rate = float(self._timings.bytes[row]) / duration * 1e9
             declared = 100 * rate / device.memory_bandwidth
-        return Sample(metrics, device.compute_capability if device else None, row, declared)
+        capability = device.compute_capability if device else None
+        return Sample(metrics, capability, row, declared, bool(self._failed[row]))

@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from kernelprof.model import columns
 from kernelprof.model.finding import Finding, Skipped
-from kernelprof.model.graphs import unseen_graph_launches
+from kernelprof.model.identity import with_shown_names
 from kernelprof.model.language import Language, language_of_symbol
 from kernelprof.model.recording import Recording
 from kernelprof.model.units import duration
+from kernelprof.model.unrecorded import unrecorded
 from kernelprof.rules.timeline import MODULES, PER_DEVICE, straggling_rank
 from kernelprof.rules.timeline import timeline as needs
 from kernelprof.rules.timeline.timeline import Stake, Timeline, timelines
@@ -18,6 +21,8 @@ from kernelprof.rules.timeline.timeline import Stake, Timeline, timelines
 LEAST_STAKE_NS = 100_000
 #: A profile with less work is of a few kernels, and nobody misses its timeline.
 NOTABLE_ITEMS = 50
+#: Of the time: idleness that may be work with no record. No rule speaks of less.
+MOST_DOUBTFUL_SHARE = 0.02
 
 
 @dataclass
@@ -34,7 +39,7 @@ def check_timelines(
     """`by_name` says that the user named the rules, and so must hear if they cannot run."""
     outcome = Outcome()
     rules = [rule for rule in MODULES if rule.NAME in shown]
-    found = list(timelines(recording)) if rules else []
+    found = list(timelines(with_shown_names(recording))) if rules else []
     if found and (obstacle := next(_obstacles(recording, found), None)):
         if by_name or sum(len(t.rows) for t in found) >= NOTABLE_ITEMS:
             outcome.notes.append(f"The timeline was not checked: {obstacle}.")
@@ -75,8 +80,15 @@ def _obstacles(recording: Recording, found: list[Timeline]) -> Iterator[str]:
         yield "replaying launches for counters distorts it. Profile once without metrics"
     if recording.dropped_records:
         yield "records were dropped"
-    if any(map(unseen_graph_launches, {t.place: t.part for t in found}.values())):
+    lacking = {place: unrecorded(part) for place, part in {t.place: t.part for t in found}.items()}
+    if any(it.graphs for it in lacking.values()):
         yield "it lacks the work of graph launches"
+    for t in found:
+        # A recording that ends with work still queued has no false gap.
+        if (first := lacking[t.place].first_ns) is not None:
+            idle = t.idle_within(np.array([first]), t.end.max(keepdims=True))[0]
+            if idle > MOST_DOUBTFUL_SHARE * t.span_ns:
+                yield "it lacks the work of some launches"
 
 
 def _has(t: Timeline, need: str) -> bool:

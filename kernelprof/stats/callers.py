@@ -7,8 +7,8 @@ import numpy as np
 
 from kernelprof.model import columns
 from kernelprof.model.columns import NULL, read_integers
-from kernelprof.model.graphs import unseen_graph_launches
 from kernelprof.model.recording import Part
+from kernelprof.model.unrecorded import unrecorded
 from kernelprof.model.vocabulary import CONTEXT, DOWNLOADS, MEMSET, UPLOADS
 
 NO_USE = "has no CUDA work on record"
@@ -38,7 +38,7 @@ class Cause:
 
 def causes(part: Part) -> Iterator[Cause]:
     for table, name, amounts in (
-        ("launches", "name", ["duration_ns", "timer"]),
+        ("launches", "full_name", ["duration_ns", "timer"]),
         ("copies", "kind", ["duration_ns", "bytes"]),
         ("allocations", "memory", ["bytes", "freed"]),
     ):
@@ -68,9 +68,15 @@ def causes(part: Part) -> Iterator[Cause]:
                 )
 
 
-def unseen_graphs(part: Part) -> Iterator[Cause]:
-    if count := unseen_graph_launches(part):
-        yield Cause("kernel", "in a graph", None, None, count, None, None, None)
+def unrecorded_causes(part: Part) -> Iterator[Cause]:
+    lacking = unrecorded(part)
+    for kind, name, count in (
+        ("kernel", "with no record", lacking.launches),
+        ("kernel", "in a graph", lacking.graphs),
+        ("copy", "with no record", lacking.copies),
+    ):
+        if count:
+            yield Cause(kind, name, None, None, count, None, None, None)
 
 
 def _kind(table: str, name: str) -> str:

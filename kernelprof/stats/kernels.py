@@ -7,6 +7,7 @@ import numpy as np
 from kernelprof.model import columns, roofline
 from kernelprof.model.columns import NULL, Array, read_integers, read_shapes
 from kernelprof.model.device import Device
+from kernelprof.model.identity import identities
 from kernelprof.model.occupancy import Demand
 from kernelprof.model.recording import Recording
 from kernelprof.model.timings import Timings
@@ -19,9 +20,8 @@ _RESOURCES = ("registers_per_thread", "shared_bytes")
 
 
 class Shape(NamedTuple):
-    """Launches of one instance of a kernel that were made alike."""
+    """Launches of a kernel that were made alike."""
 
-    full_name: str
     grid: tuple[int, ...] | None
     block: tuple[int, ...] | None
     registers: int | None
@@ -45,14 +45,13 @@ class KernelLaunches:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         launches = recording.launches
-        self.rows = columns.groups(launches["name"])
+        self.rows = {kernel.shown: kernel.rows for kernel in identities(launches)}
         self._timings = Timings(launches, "duration_ns")
         self._starts = read_integers(launches["start_ns"])
         self._devices = read_integers(launches["device"])
-        instances, self._full_names = columns.read_texts(launches["full_name"])
         extents = (read_shapes(launches[name]) for name in ("grid", "block"))
         resources = (np.maximum(read_integers(launches[name]), -1) for name in _RESOURCES)
-        self._shapes = np.column_stack([instances, *extents, *resources])
+        self._shapes = np.column_stack([*extents, *resources])
         self._counted = np.zeros(len(launches), bool)
         self._counted[recording.counters.launches] = True
         wanted = [*hardware.METRICS, *roofline.METRICS, *derived.INPUTS]
@@ -74,11 +73,10 @@ class KernelLaunches:
         found = []
         for code in np.argsort(-totals, kind="stable")[:most]:
             own = np.flatnonzero(codes == code)
-            instance, *sizes, registers, shared = self._shapes[rows[own[0]]].tolist()
+            *sizes, registers, shared = self._shapes[rows[own[0]]].tolist()
             timed = not np.isnan(times[own[0]])
             found.append(
                 Shape(
-                    self._full_names[instance] if instance >= 0 else name,
                     tuple(sizes[:3]) if sizes[0] else None,
                     tuple(sizes[3:]) if sizes[3] else None,
                     registers if registers >= 0 else None,
@@ -89,11 +87,6 @@ class KernelLaunches:
                 )
             )
         return found, len(totals)
-
-    def instances(self, name: str) -> list[str]:
-        """Its full names."""
-        codes = columns.factorize(self._shapes[self.rows[name], 0])[0]
-        return [self._full_names[code] for code in codes if code >= 0]
 
     def demand(self, row: int) -> Demand | None:
         """What a launch's blocks ask for, if all of it is known."""

@@ -1,49 +1,58 @@
 """What is taken from one part of a profile. Only the columns that a measure needs are read."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from kernelprof.formats.source import Source
-from kernelprof.model import columns
+from kernelprof.model import columns, own_time
 from kernelprof.model.columns import NULL, Array, read_integers
 from kernelprof.model.counters import CounterTable
+from kernelprof.model.device import Device
 from kernelprof.model.memory import DeviceMemory, peaks
 from kernelprof.model.projection import Spans, all_regions
-from kernelprof.model.recording import Part, Recording
+from kernelprof.model.recording import Part, Recording, used_devices
 from kernelprof.model.tally import Tally, tally_by
 from kernelprof.model.vocabulary import api_name
-from kernelprof.stats.callers import Cause, causes, unseen_graphs
+from kernelprof.stats.callers import Cause, causes, unrecorded_causes
 
 Tallies = Iterator[tuple[str, Tally]]
 
 
 @dataclass
 class Measured:
-    facts: Recording
-    tallies: dict[str, Tally]
-    memory: list[DeviceMemory]
-    causes: list[Cause]
+    facts: Recording = field(default_factory=lambda: Recording("host"))
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    memory: list[DeviceMemory] = field(default_factory=list)
+    causes: list[Cause] = field(default_factory=list)
+    #: The name of each full name.
+    names: dict[str, str] = field(default_factory=dict)
+    nested: Counter[str] = field(default_factory=Counter)
+    used_devices: list[Device] = field(default_factory=list)
 
 
 def measure(source: Source, wanted: Sequence[str]) -> Measured:
     """`wanted` are names of `_Measurer`'s public methods."""
     with source.open() as part:
-        measurer = _Measurer(part)
-        tallies: dict[str, Tally] = {}
+        found = Measured()
+        measurer = _Measurer(part, found)
         for name in wanted:
-            tallies |= dict(getattr(measurer, name)() or ())
-        facts = replace(part.facts(), counters=CounterTable())
-        return Measured(facts, tallies, measurer.peaks, measurer.causes)
+            found.tallies |= dict(getattr(measurer, name)() or ())
+        found.facts = replace(part.facts(), counters=CounterTable())
+        found.used_devices = used_devices(part, found.facts.devices)
+        return found
 
 
 class _Measurer:
-    def __init__(self, part: Part) -> None:
-        self._part = part
-        self.peaks: list[DeviceMemory] = []
-        self.causes: list[Cause] = []
+    def __init__(self, part: Part, found: Measured) -> None:
+        self._part, self._found = part, found
+
+    def _note_names(self) -> None:
+        table = self._part.table("launches", ["full_name", "name"])
+        self._found.names = {key[0]: key[1] for key in columns.read_keys(*table.columns)[1]}
 
     def _kernels_by(self, name: str) -> Tally:
         """Keyed by name, timer and whether replayed, as such times are never mixed."""
@@ -54,7 +63,10 @@ class _Measurer:
         return Tally.of(codes, both, read_integers(table["duration_ns"]))
 
     def kernels(self) -> Tallies:
-        yield "kernels", self._kernels_by("full_name")
+        yield "kernels", (tally := self._kernels_by("full_name"))
+        self._note_names()
+        if any(timer == "host" for _, timer, _ in tally.keys):
+            self._found.nested = own_time.nested_ns(self._part.table("launches", own_time.COLUMNS))
 
     def short_kernels(self) -> Tallies:
         yield "short_kernels", self._kernels_by("name")
@@ -104,9 +116,8 @@ class _Measurer:
             yield name, Tally.of(codes, keys, values)
 
     def memory(self) -> None:
-        self.peaks = peaks(self._part.table("allocations"))
+        self._found.memory = peaks(self._part.table("allocations"))
 
     def callers(self) -> None:
-        self.causes = list(causes(self._part))
-        if not any(cause.kind == "kernel" for cause in self.causes):
-            self.causes += unseen_graphs(self._part)
+        self._note_names()
+        self._found.causes = [*causes(self._part), *unrecorded_causes(self._part)]

@@ -1,8 +1,9 @@
 """Merges what was measured in each part of a profile."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,9 @@ from kernelprof.formats.reader import Progress
 from kernelprof.formats.source import Source
 from kernelprof.model import statistics
 from kernelprof.model.errors import UsageError
+from kernelprof.model.identity import shown_names
 from kernelprof.model.memory import merge_peaks
+from kernelprof.model.own_time import own_ns
 from kernelprof.model.recording import TIMERS, merge_facts
 from kernelprof.model.statistics import ApiStatistics, CopyStatistics, RegionStatistics
 from kernelprof.model.tally import Statistics, merge
@@ -25,9 +28,14 @@ _CONNECT_SECONDS = 10
 
 @dataclass(frozen=True, kw_only=True)
 class KernelTimes(Statistics):
-    """`replayed` says that the times are of replayed launches, for want of others."""
+    """`replayed` says that the times are of replayed launches, for want of others.
+
+    `name` is the full one, and `shown_name` and `own_ns` are as in `KernelStatistics`.
+    """
 
     name: str
+    shown_name: str
+    own_ns: int | None
     timer: str
     replayed: bool
 
@@ -37,7 +45,16 @@ class Summary:
         self._parts = parts
         self.facts = merge_facts([part.facts for part in parts])
         self.memory = merge_peaks(use for part in parts for use in part.memory)
-        self.causes = merge_causes(cause for part in parts for cause in part.causes)
+        self._shown = shown_names(
+            {full: name for part in parts for full, name in part.names.items()}
+        )
+        self._nested = sum((part.nested for part in parts), Counter[str]())
+        self.causes = merge_causes(
+            replace(cause, name=self._shown.get(cause.name, cause.name))
+            for part in parts
+            for cause in part.causes
+        )
+        self.used_devices = [device for part in parts for device in part.used_devices]
 
     def of(self, tally: str) -> dict[Any, Statistics]:
         return merge([part.tallies[tally] for part in self._parts])
@@ -47,10 +64,17 @@ class Summary:
         best: dict[tuple[str, bool], KernelTimes] = {}
         found = sorted(self.of(tally).items(), key=lambda i: (TIMERS.index(i[0][1]), i[0][2]))
         for (name, timer, replayed), times in found:
-            kernel = KernelTimes(**vars(times), name=name, timer=timer, replayed=replayed)
+            kernel = KernelTimes(
+                **vars(times),
+                name=name,
+                shown_name=self._shown.get(name, name),
+                own_ns=own_ns(times.total_ns, self._nested[name] * (timer == "host")),
+                timer=timer,
+                replayed=replayed,
+            )
             best.setdefault((name, timer == "host"), kernel)
         return sorted(
-            best.values(), key=lambda k: (k.timer == "host", -(k.total_ns or 0), k.count, k.name)
+            best.values(), key=lambda k: (k.timer == "host", -(k.own_ns or 0), k.count, k.name)
         )
 
     @cached_property

@@ -10,6 +10,7 @@ import pyarrow as pa
 from kernelprof.formats.perfetto import lanes_of
 from kernelprof.model import columns
 from kernelprof.model.columns import NULL, Array, read_integers, read_texts
+from kernelprof.model.identity import with_shown_names
 from kernelprof.model.processes import Place, split_by_place
 from kernelprof.model.projection import Spans
 from kernelprof.model.recording import Recording
@@ -170,7 +171,7 @@ def _chosen(tracks: dict[_Key, list[Items]], most: int) -> list[_Key]:
 def tracks(recording: Recording, most_intervals: int, most_tracks: int) -> Tracks | None:
     """None if nothing has a start time."""
     found = _Collector()
-    for place, part in split_by_place(recording).items():
+    for place, part in split_by_place(with_shown_names(recording)).items():
         found.add(place, part)
     if not (keys := _chosen(found.tracks, most_tracks)):
         return None

@@ -151,7 +151,8 @@ def test_template_instances_share_a_name_and_keep_their_symbols(gpu):
             gpu.spin(US, name=symbol)
     assert [(r.name, r.symbol) for r in p.records] == [("spin_template", s) for s in symbols]
     assert p["spin_template"].count == 2
-    assert [kernel.name for kernel in p.find("*4demo*")] == ["spin_template"]
+    assert [k.name for k in p.find("*4demo*")] == ["spin_template<float>", "spin_template<double>"]
+    assert [(k.name, k.count) for k in p.find("*IdEE*")] == [("spin_template<double>", 1)]
 
 
 def test_every_replay_of_a_graph_is_traced(gpu):

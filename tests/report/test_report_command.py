@@ -98,15 +98,15 @@ def test_a_terminal_of_80_columns_gets_bars_and_whole_figures(trace):
     assert max(map(len, plain.splitlines())) <= 80
     assert re.search(r"75\.0%  █{12} +300 us +1 +300 us", plain)
     assert re.search(r"25\.0%  █{4} +100 us", plain)
-    assert "void fused<" in plain and "last_argument>(int)" in plain
+    assert re.search(r"300 us  fused<array>", plain)
     assert "75.0%  " + "#" * 12 in on_a_terminal(
         "stats", trace, NO_COLOR="1", PYTHONIOENCODING="ascii"
     )
     compared = on_a_terminal("diff", trace, trace, NO_COLOR="1").splitlines()
-    assert max(map(len, compared)) <= 80 and compared[3].startswith("  unsure, 1.000 x")
+    assert max(map(len, compared)) <= 80 and compared[1].startswith("fused<int>: unsure, 1.000 x")
 
 
-def test_a_pipe_gets_plain_rows_with_whole_names(trace):
+def test_a_pipe_gets_plain_rows(trace):
     output = command("stats", trace, env={"COLUMNS": "80"}).stdout
     assert output.isascii() and "\x1b" not in output
-    assert re.search(rf"75\.0%  300 us .* {re.escape(LONG)}\n", output)
+    assert re.search(r"75\.0%  300 us .* fused<array>\n", output)

@@ -15,7 +15,6 @@ from support import command, mutations, python, samples
 from support.traces import TorchTrace, strings, write_export
 
 import kernelprof as kp
-from kernelprof.formats.spool.layout import RECORDS
 from kernelprof.model import input_limits
 
 HEADER = b'"ID","Kernel Name","a__b.sum"\n'
@@ -106,12 +105,6 @@ def spool(*sections):
     return in_profile("spool/*/*", written(mutations.spool_of([*sections, (14, b"")])))
 
 
-def nested_scopes(depth):
-    scopes = np.zeros(depth, RECORDS["scopes"])
-    scopes["id"], scopes["parent"], scopes["label"] = np.arange(depth) + 1, np.arange(depth), 1
-    return spool((2, b'[1, {"name": "step"}]\0'), (8, scopes.tobytes()))
-
-
 def doubling_symbol():
     """f(P<A, A>, P<P<A, A>, P<A, A>>, ...), whose full name has 2^35 letters."""
     levels = (f"S_IS{np.base_repr(i, 36)}_S{np.base_repr(i, 36)}_E" for i in range(1, 35))
@@ -158,7 +151,6 @@ REFUSED = {
     "deep.kprof": (in_profile("processes/*", written(b"[" * 10**5)), "nests too deep"),
     "long.kprof": (in_profile("manifest.json", sparse(b"{", 4 << 30)), "over 64 MB"),
     "pipe.kprof": (in_profile("launches/*", os.mkfifo), "not a plain file"),
-    "scopes.kprof": (nested_scopes(50_000), "nest over 10,000 deep"),
     "symbol.kprof": (spool((1, b"\0" + doubling_symbol() + b"\0")), "demangles to over"),
     "slow.sqlite": (
         database(

@@ -22,7 +22,9 @@ def test_every_version_opens_whole(version, rank):
     """The values are those that fixtures/write_profile.py asks for."""
     p = kp.load(FIXTURES / f"version-{version}.kprof.zip", rank=rank)
     assert (p.toolkit, p.complete, p.devices[0].multiprocessors) == ("cupti", rank == 0, 132)
-    assert [r.name for r in p.records] == ["spin", "spin", "spin", "tile", "abs", "spin_other"]
+    assert [r.name for r in p.records[:6]] == ["spin", "spin", "spin", "tile", "abs", "spin_other"]
+    in_tasks = [("a", 500), ("b", 500), ("second", 700)] * (version >= 2)
+    assert [(r.region, r.duration_ns) for r in p.records[6:]] == in_tasks
     assert [(r.duration_ns, r.bytes) for r in p.records[:3]] == [(1000, 10), (2000, 20), (6000, 60)]
     tile = p.records[3]
     assert (tile.grid, tile.block, tile.region, tile.rank) == ((5, 4, 3), (96, 2, 1), "step", rank)
@@ -31,7 +33,7 @@ def test_every_version_opens_whole(version, rank):
     assert (p["call"].count, p["call"].total_ns, p["call"].source[1]) == (3, 9000, 19)
     assert (p["abs"].timer, p.copies["HtoD"].bytes, p.memory[0].peak_bytes) == ("host", 4096, 4096)
     assert p.regions["library:range"].gpu.total_ns == 9000
-    assert p.api["cuLaunchKernel"].count == 4
+    assert p.api["cuLaunchKernel"].count == 4 + len(in_tasks)
 
 
 @pytest.fixture

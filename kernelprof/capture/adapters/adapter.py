@@ -25,6 +25,8 @@ class Adapter:
     launcher_methods: ClassVar[tuple[str, ...]] = ()
     #: The framework's functions that compile, as `Hooks` targets.
     compilers: ClassVar[tuple[str, ...]] = ()
+    #: Those that launch trials of a kernel, to choose its configuration.
+    tuners: ClassVar[tuple[str, ...]] = ()
     #: `Hooks` targets that let the event toolkit time the framework's launches.
     event_hooks: ClassVar[Mapping[str, Callable[[EventTimer, Function], Function]]] = {}
 

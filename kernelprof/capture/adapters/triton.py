@@ -19,10 +19,8 @@ class Triton(Adapter):
     classes = ("triton.runtime.jit:KernelInterface",)
     language = "triton"
     kind = ScopeKind.KERNEL
-    compilers = (
-        "triton.runtime.jit:JITFunction._do_compile",
-        "triton.runtime.autotuner:Autotuner._bench",
-    )
+    compilers = ("triton.runtime.jit:JITFunction._do_compile",)
+    tuners = ("triton.runtime.autotuner:Autotuner._bench",)
 
     def name(self, obj: Any) -> str:
         return super().name(_function(obj))

@@ -14,13 +14,14 @@ from kernelprof.model import columns
 from kernelprof.model.columns import Array
 from kernelprof.model.processes import Place
 from kernelprof.model.recording import SCHEMAS, make_table
+from kernelprof.model.signatures import function_name
 from kernelprof.model.vocabulary import (
     CONTEXT,
     COPY_KINDS,
     MEMORY_KINDS,
     MEMSET,
     STYLES,
-    function_name,
+    TRIALS,
 )
 from kernelprof.symbols import demangle
 
@@ -87,13 +88,15 @@ class Assembly:
         labelled = on_host | tree.names_launch[scope]
         # Labels and symbols have ids of their own; the sign keeps them apart.
         name_ids = np.where(labelled, -tree.label[scope].astype(np.int64), rows["symbol"])
+        name_ids = 2 * name_ids + (rows["flags"] & layout.TRIAL != 0)
         # A function's declared work is its launch's, if that is all it gave the GPU to do.
         sole = tree.is_call & (tree.launches == 1) & ~self._segment.does_more
 
-        def name(identifier: int, which: int) -> str | None:
+        def name(code: int, which: int) -> str | None:
+            identifier, is_trial = divmod(code, 2)
             if identifier < 0:
                 return self._label(-identifier)
-            return _names(self._symbol(identifier) or "?")[which]
+            return _names(self._symbol(identifier) or "?")[which] + TRIALS * is_trial
 
         return {
             "name": columns.named(name_ids, functools.partial(name, which=0)),
@@ -123,7 +126,7 @@ class Assembly:
 
     def _regions(self) -> dict[str, pa.Array]:
         tree, segment = self._tree, self._segment
-        scope = np.flatnonzero(tree.is_region & segment.ended)
+        scope = np.flatnonzero(tree.is_region & ~tree.is_continuation & segment.ended)
         rows = tree.rows[scope]
         timed_on_gpu = rows["used_gpu"] & (self._toolkit != "host")
         return {

@@ -1,4 +1,4 @@
-"""Version 1 of the spool, as csrc/records.h and csrc/spool.cpp write it."""
+"""The spool, as csrc/records.h and csrc/spool.cpp write it."""
 
 import errno
 import io
@@ -13,10 +13,11 @@ from kernelprof.model.columns import Array
 from kernelprof.model.label import Label
 from kernelprof.model.typed import typed
 
-MAGIC = b"KPSPOOL1"
+#: The first version has neither continuations nor trials, and so reads like the second.
+MAGICS = (b"KPSPOOL1", b"KPSPOOL2")
 ABSENT = -1
-REGION, FUNCTION, KERNEL = range(3)
-REPLAYED, STREAM_SPAN, WANTS_FOLLOW_UP, FOLLOW_UP = 1, 2, 4, 8
+REGION, FUNCTION, KERNEL, CONTINUATION = range(4)
+REPLAYED, STREAM_SPAN, WANTS_FOLLOW_UP, FOLLOW_UP, TRIAL = 1, 2, 4, 8, 16
 MEMSET = CONTEXT_MEMORY = 255
 
 
@@ -59,6 +60,7 @@ RECORDS = {
         ("<i4", "thread"),
         ("u1", "kind"),
         ("?", "used_gpu"),
+        ("<u4", "continues"),
     ),
     "ranges": _record(
         ("<i8", "start_ns duration_ns"),
@@ -95,7 +97,7 @@ class Spool:
         size = file.seek(0, io.SEEK_END)
         if size >= _HEADER.size:
             magic, self.failure = _HEADER.unpack(self._read(0, _HEADER.size))
-            if magic == MAGIC:
+            if magic in MAGICS:
                 self._index(size)
             else:  # the other processes' records are still good
                 self.failure = errno.EILSEQ

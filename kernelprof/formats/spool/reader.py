@@ -78,7 +78,7 @@ class _Reading:
             self._labels |= {spool.labels[i]: None for i in np.unique(tree.label).tolist()}
             for label in np.unique(tree.label[tree.is_kernel]).tolist():
                 self._kernel_labels[spool.labels[label].name] = None
-            self._counts.update(replayed=len(chosen), spans=len(segment.spans))
+            self._counts.update(replayed=len(chosen), spans=len(segment.spans), cut=tree.is_cut)
             self._observe(tables)
             if not segment.is_last:
                 listed += len(assembly.listed)
@@ -93,7 +93,7 @@ class _Reading:
     def _observe(self, tables: dict[str, pa.Table]) -> None:
         launches = tables["launches"]
         self._counts["rows"] += sum(len(tables[name]) for name in SCHEMAS)
-        for table in (launches, tables["copies"]):
+        for table in (launches, tables["copies"], tables["api"]):
             self._counts["untimed"] += table["duration_ns"].null_count
         for name, symbol in columns.read_keys(launches["name"], launches["symbol"])[1]:
             self._symbols.setdefault(name, symbol)
@@ -151,6 +151,11 @@ class _Reading:
             yield (
                 f"{replayed:,} of the launches were replayed for counters, which lengthens host "
                 "times. The counters are warm-cache: caches are not flushed, nor clocks locked."
+            )
+        if self._counts["cut"]:
+            yield (
+                "Some regions nest so deep that their paths are shortened. Are they entered and "
+                "never left?"
             )
         if self._counts["spans"]:
             yield (

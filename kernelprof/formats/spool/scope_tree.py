@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kernelprof.formats.spool.layout import ABSENT, FUNCTION, KERNEL, REPLAYED
+from kernelprof.formats.spool.layout import ABSENT, CONTINUATION, FUNCTION, KERNEL, REPLAYED
 from kernelprof.model import columns
 from kernelprof.model.columns import Array
-from kernelprof.model.input_limits import check_nesting
+from kernelprof.model.input_limits import MOST_REGION_DEPTH, room_for_paths, shortened
 from kernelprof.model.label import Label
 
 #: Sums up, for a scope that goes on, the work that earlier parts of the spool have listed.
@@ -21,6 +21,8 @@ class Habits:
 
     use_the_gpu: set[int] = field(default_factory=set)
     launch_several: set[int] = field(default_factory=set)
+    #: Whether any scope, in a spool of several segments, outlives one around it.
+    continue_scopes: bool = False
 
 
 def durations(records: Array) -> Array:
@@ -50,6 +52,7 @@ class ScopeTree:
         self.label = self.rows["label"]
         self.closed = self.rows["duration_ns"] != ABSENT
         self.is_kernel = self.rows["kind"] == KERNEL
+        self.is_continuation = self.rows["kind"] == CONTINUATION
         is_function = self.rows["kind"] == FUNCTION
 
         self.launches = self.sum_by_scope(launches) + self.sum_by_scope(
@@ -64,6 +67,8 @@ class ScopeTree:
         uses_gpu = self._same_label(is_function & self.rows["used_gpu"], habits.use_the_gpu)
         self.is_cpu_kernel = is_function & self.closed & ~uses_gpu
 
+        #: Whether some regions nest too deep to have their whole path.
+        self.is_cut = False
         self._levels = self._split_by_depth()
         self.paths: list[str] = []
         #: An index into `paths`, or -1 outside every region.
@@ -120,13 +125,16 @@ class ScopeTree:
         ancestor = self.parent
         while ancestor.any():  # each round doubles the distance covered
             depth, ancestor = depth + depth[ancestor], ancestor[ancestor]
-        check_nesting(int(depth.max()), 0, 0)
-        return columns.runs(depth)[1:]
+        if (too_deep := depth > MOST_REGION_DEPTH).any():
+            self.is_cut = True
+            while (climbs := too_deep & (depth[self.parent] >= MOST_REGION_DEPTH)).any():
+                self.parent[climbs] = self.parent[self.parent[climbs]]
+        return columns.runs(np.minimum(depth, MOST_REGION_DEPTH))[1:]
 
     def _find_paths(self) -> Array:
         path = np.full(len(self.rows), -1, np.int64)
         known: dict[str, int] = {}
-        characters = 0
+        room = room_for_paths(len(self.rows))
         for level in self._levels:
             path[level] = path[self.parent[level]]
             regions = level[self.is_region[level]]
@@ -135,8 +143,8 @@ class ScopeTree:
             for step in steps.tolist():
                 above, name = (step >> 32) - 1, self._labels[step & 0xFFFFFFFF].name
                 text = name if above < 0 else f"{self.paths[above]}/{name}"
-                characters += len(text)
-                check_nesting(0, characters, len(self.rows))
+                if (room := room - len(text)) < 0:
+                    text, self.is_cut = shortened(text), True
                 if text not in known:
                     known[text] = len(self.paths)
                     self.paths.append(text)

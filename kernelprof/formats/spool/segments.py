@@ -10,6 +10,7 @@ import numpy as np
 
 from kernelprof.formats.spool.layout import (
     ABSENT,
+    CONTINUATION,
     FUNCTION,
     RECORDS,
     REGION,
@@ -18,7 +19,7 @@ from kernelprof.formats.spool.layout import (
     Chunk,
     Spool,
 )
-from kernelprof.formats.spool.scope_tree import EARLIER, Habits, ScopeTree
+from kernelprof.formats.spool.scope_tree import EARLIER, Habits, ScopeTree, durations
 from kernelprof.model.columns import Array
 
 SEGMENT_BYTES = 8 << 20
@@ -65,17 +66,33 @@ class Segment:
         self.does_more = tree.sum_by_scope(self.copies) + tree.sum_by_scope(earlier) > 0
         self.does_more[tree.parent] = True
 
-        summed = np.zeros(np.count_nonzero(going_on & has_work), EARLIER)
-        summed["scope"] = tree.ids[going_on & has_work]
-        summed["duration_ns"] = np.nan_to_num(self.gpu_ns, nan=ABSENT)[going_on & has_work]
+        self._has_work = has_work
+        summed = self._summed(going_on & has_work, "id")
         summed["launches"] = np.where(undecided, 0, tree.launches)[going_on & has_work]
-        summed["flags"] = REPLAYED * self.replayed[going_on & has_work]
         self.carried = {
             "scopes": tree.rows[going_on],
             "launches": launches[waits],
             "work": self.work[going_on[tree.index_of(self.work["scope"])]],
             "earlier": summed,
         }
+        #: The work in continuations, by the scopes that they continue.
+        self.continued = self._summed(self.ended & has_work & tree.is_continuation, "continues")
+
+    def _summed(self, chosen: Array, by: str) -> Array:
+        summed = np.zeros(np.count_nonzero(chosen), EARLIER)
+        summed["scope"] = self.tree.rows[by][chosen]
+        summed["duration_ns"] = np.nan_to_num(self.gpu_ns[chosen], nan=ABSENT)
+        summed["flags"] = REPLAYED * self.replayed[chosen]
+        return summed
+
+    def add_continued(self, work: Array) -> None:
+        """It counts for those scopes alone: some of those around them had ended by then."""
+        tree = self.tree
+        gets = (tree.sum_by_scope(work) > 0) & (tree.sum_by_scope(self.spans) == 0)
+        later = tree.sum_by_scope(work, durations(work))
+        self.gpu_ns[gets] = (np.where(self._has_work, self.gpu_ns, 0) + later)[gets]
+        self.replayed |= tree.sum_by_scope(work, work["flags"]) > 0
+        self.does_more |= gets
 
 
 def segments(spool: Spool) -> Iterator[Segment]:
@@ -90,11 +107,19 @@ def segments(spool: Spool) -> Iterator[Segment]:
 
     habits = Habits()
     needs = _needed_later(spool, groups, habits) if len(groups) > 1 else []
-    carried = {name: np.empty(0, RECORDS[name]) for name in _CARRIED}
-    carried["earlier"] = np.empty(0, EARLIER)
-    for chunks, needed in zip(groups, [*needs, None], strict=True):
-        segment = Segment(spool, chunks, carried, needed, habits)
-        carried = segment.carried
+
+    def each() -> Iterator[Segment]:
+        carried = {name: np.empty(0, RECORDS[name]) for name in _CARRIED}
+        carried["earlier"] = np.empty(0, EARLIER)
+        for chunks, needed in zip(groups, [*needs, None], strict=True):
+            segment = Segment(spool, chunks, carried, needed, habits)
+            carried = segment.carried
+            yield segment
+
+    # Holding a scope back for its continuations would hold back all that it ever overlapped.
+    ahead = [segment.continued for segment in each()] if habits.continue_scopes else []
+    for segment in each():
+        segment.add_continued(np.concatenate(ahead) if ahead else segment.continued)
         yield segment
 
 
@@ -105,6 +130,7 @@ def _needed_later(spool: Spool, groups: list[list[Chunk]], habits: Habits) -> li
         scopes = spool.records("scopes", chunks)
         on_gpu = (scopes["kind"] == FUNCTION) & scopes["used_gpu"]
         habits.use_the_gpu.update(np.unique(scopes["label"][on_gpu]).tolist())
+        habits.continue_scopes |= bool((scopes["kind"] == CONTINUATION).any())
         ids = np.concatenate(
             [spool.records(name, chunks)["scope"] for name in ("launches", "copies")]
         )

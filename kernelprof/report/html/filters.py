@@ -9,8 +9,8 @@ from markupsafe import Markup
 
 from kernelprof.model import units
 from kernelprof.model.cpu import UNIT_NAMES
+from kernelprof.model.signatures import function_name
 from kernelprof.model.text import printable
-from kernelprof.model.vocabulary import function_name
 from kernelprof.report import cpu
 
 _SHORT_CODE = 30

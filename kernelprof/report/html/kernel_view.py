@@ -81,7 +81,7 @@ class KernelViews:
         sample = self._launches.typical(kernel.name)
         metrics = sample.metrics if sample else {}
         code, findings = (
-            self._recording.compiled.get(kernel.name),
+            self._recording.compiled.get(kernel.full_name or ""),
             self._repeats(kernel.name, sample),
         )
         parts = {

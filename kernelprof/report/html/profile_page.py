@@ -26,7 +26,7 @@ def _shown(
     kernels: Sequence[KernelStatistics], named: set[str | None], most: int
 ) -> list[KernelStatistics]:
     """The largest, and any that an action names."""
-    largest = {k.name for k in sorted(kernels, key=lambda k: -(k.total_ns or 0))[:most]}
+    largest = {k.name for k in sorted(kernels, key=lambda k: -(k.own_ns or 0))[:most]}
     return [kernel for kernel in kernels if kernel.name in largest or kernel.name in named]
 
 
@@ -37,7 +37,7 @@ def _time_spent(overview: Overview, advice: Advice) -> dict[str, Any]:
     return {
         "breakdown": whole if whole and whole.total_ns else None,
         "gpu_ns": sum(k.total_ns or 0 for k in kernels if k.timer != "host"),
-        "host_ns": sum(k.total_ns or 0 for k in kernels if k.timer == "host"),
+        "host_ns": sum(k.own_ns or 0 for k in kernels if k.timer == "host"),
         "copies_ns": sum(copy.total_ns or 0 for copy in overview.copies.values()),
     }
 
@@ -76,9 +76,7 @@ def profile_page(
     views = KernelViews(recording, launches, advice)
     counters = charts.CounterLists(recording, launches, budget.counter_values)
 
-    calls = [
-        call for name, call in overview.by_name.items() if call is not overview.kernels.get(name)
-    ]
+    calls = list(overview.calls.values())
     points = [*charts.placed_points(recording, launches, [*kernels, *calls])]
     points += [declared] if declared else []
     drawn = [placed for placed in points if placed.point.is_drawable]
@@ -111,7 +109,7 @@ def profile_page(
             for samples, times in zip(benchmarks, data["benchmarks"], strict=True)
         ],
         "kernels": kernels,
-        "instances": launches.instances,
+        "has_nesting": any(kernel.own_ns != kernel.total_ns for kernel in kernels),
         "diagnoses": views.diagnoses if has_kernels else {},
         "index_of": index_of,
         "calls": calls,

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from kernelprof.model.comparison import Comparison
 from kernelprof.model.text import printable
-from kernelprof.model.vocabulary import function_name
 from kernelprof.report.html.page import Budget, Page
 
 _MOST_PLOTTED = 25
@@ -26,11 +25,6 @@ class SweepRow(NamedTuple):
     flops_per_second: float | None
 
 
-def _label(name: str) -> str:
-    """From the function's own name on."""
-    return printable(name[max(name.find(function_name(name)), 0) :])
-
-
 def comparison_page(
     comparison: Comparison, budget: Budget, sides: tuple[str, str] = ("before", "after")
 ) -> Page:
@@ -47,7 +41,7 @@ def comparison_page(
     }
     data = {
         "changes": [
-            vars(change) | {"name": printable(change.name), "label": _label(change.name)}
+            vars(change) | {"name": printable(change.name), "label": printable(change.name)}
             for change in plotted
         ]
     }

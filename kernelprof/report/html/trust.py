@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelprof.model.columns import read
-from kernelprof.model.recording import Recording
+from kernelprof.model.recording import Recording, used_devices
 from kernelprof.model.units import counted
-from kernelprof.report.origin import SOURCES, device_names, used_devices
+from kernelprof.report.origin import SOURCES, device_names
 
 _NOT_WATCHED = "were not watched for"
 _THROTTLED = ("The GPU was throttled", "The GPU's clock moved")
@@ -51,7 +51,7 @@ def facts(recording: Recording, clocks_hz: Sequence[float]) -> Iterator[Fact]:
     """`clocks_hz` are those of launches with counters."""
     on_gpu = recording.toolkit != "host"
     processors = dict.fromkeys(samples.processor for samples in recording.benchmarks)
-    names = device_names(used_devices(recording)) or list(processors)
+    names = device_names(used_devices(recording, recording.devices)) or list(processors)
     yield Fact("Device", " ".join(names) or ("Not recorded." if on_gpu else "The CPU."))
     yield Fact("Toolkit", SOURCES[recording.toolkit], recording.toolkit == "event")
     if not recording.complete:
