@@ -151,7 +151,8 @@ bool python_frames(std::string& text) {
     const Author author = author_of(path);
     if (path.size() > kAutotuner.size() &&
         path.substr(path.size() - kAutotuner.size()) == kAutotuner) {
-      tunes |= python.text(field(code, kFunction), storage) == "_bench";
+      const std::string_view function = python.text(field(code, kFunction), storage);
+      tunes |= function == "_bench" || function == "kernel_call";
     }
     if (!best || author < best->author) best = Found{author, frame, code};
   }

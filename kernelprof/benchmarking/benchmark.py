@@ -187,7 +187,7 @@ def make_benchmark(
         cache=conditions.cache,
         samples_ns=samples,
         median_ns=estimate.value,
-        ci_ns=estimate.interval,
+        ci_ns=estimate.widened(intervals.tick_share(timer, samples)).interval,
         noise=float(high - low) / _IQR_PER_DEVIATION / estimate.value
         if estimate.interval and estimate.value
         else None,

@@ -89,10 +89,11 @@ def bench(
     """Time `fn(*args, **kwargs)` until its median is known to `precision`, or for `max_seconds`.
 
     For a Numba or Triton kernel, `fn` is `kernel[grid, ...]`. The first call, which may compile,
-    is not timed. `setup()` runs before every call, outside the timing; then, unless `cache` is
-    "warm", the GPU's L2 cache is emptied. `bytes` and `flops` are those of one call. A call that
-    launches nothing is timed on the host. `stream` matters only where events must stand in for
-    CUPTI: it is the handle of the stream that `fn` uses, if not the current one.
+    is not timed. `setup()` runs before every call, outside the timing; without it, inputs that the
+    call changes are restored if its time depends on them. Then, unless `cache` is "warm", the GPU's
+    L2 cache is emptied. `bytes` and `flops` are those of one call. A call that launches nothing is
+    timed on the host. `stream` matters only where events must stand in for CUPTI: it is the handle
+    of the stream that `fn` uses, if not the current one.
     """
     settings = checked_settings(toolkit, cache, max_seconds, precision, stream)
     case = make_case(fn, args, kwargs, name=name, setup=setup, bytes=bytes, flops=flops)

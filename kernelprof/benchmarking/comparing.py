@@ -23,7 +23,6 @@ INTERLEAVED_ALLOWANCE, GPU_ALLOWANCE, HOST_ALLOWANCE = 0.01, 0.02, 0.08
 SAME = 0.04
 #: The total has no interval if kernels without one take more of the time than this.
 _MOST_UNSAMPLED, _UNSAMPLED_REACH = 0.05, 0.25
-_GPU_TICK_NS = 32
 
 Pair = tuple[Subject, Subject]
 
@@ -88,20 +87,15 @@ def ratio(old: Subject, new: Subject, centre: intervals.Centre = np.median) -> E
     if old.samples and new.samples and _took_turns(old, new):
         rounds = np.array(old.samples.rounds), np.array(new.samples.rounds)
         found = intervals.interleaved_ratio(old.times_ns, rounds[0], new.times_ns, rounds[1])
-        return found.widened(INTERLEAVED_ALLOWANCE)
-    found = intervals.separate_ratio(old.times_ns, new.times_ns, centre)
-    if np.array_equal(old.times_ns, new.times_ns):  # one measurement, given twice
-        return found
+        allowance = INTERLEAVED_ALLOWANCE
+    else:
+        found = intervals.separate_ratio(old.times_ns, new.times_ns, centre)
+        allowance = HOST_ALLOWANCE if "host" in (old.timer, new.timer) else GPU_ALLOWANCE
+        if old.began_ns == new.began_ns is not None and np.array_equal(old.times_ns, new.times_ns):
+            allowance = 0  # one measurement, given twice
     for side in (old, new):
-        found = found.widened(_tick_share(side))
-    return found.widened(HOST_ALLOWANCE if "host" in (old.timer, new.timer) else GPU_ALLOWANCE)
-
-
-def _tick_share(subject: Subject) -> float:
-    """A median jumps by a tick of the timer, which in older PyTorch traces is a microsecond."""
-    is_rounded = subject.timer == "pytorch" and not (subject.times_ns % 1000).any()
-    tick = 1000 if is_rounded else _GPU_TICK_NS * (subject.timer != "host")
-    return tick / max(float(np.median(subject.times_ns)), tick, 1)
+        found = found.widened(intervals.tick_share(side.timer, side.times_ns))
+    return found.widened(allowance)
 
 
 def verdict(interval: tuple[float, float] | None) -> Verdict:
@@ -173,6 +167,7 @@ def _bounds(subject: Subject, reaches: Mapping[Subject, float | None]) -> tuple[
     low, high = Estimate(1, intervals.median(times).reach).interval or (1, 1)
     low, high = max(low, times.min() / times.mean()), min(high, times.max() / times.mean())
     allowance = 1 + (HOST_ALLOWANCE if subject.timer == "host" else GPU_ALLOWANCE)
+    allowance += intervals.tick_share(subject.timer, times)
     return weight * low / allowance, weight * high * allowance
 
 

@@ -17,6 +17,9 @@ CONFIDENCE = 0.99
 BATCHES = 12
 #: Of logarithms: launches that vary by more may be of several sizes, rather than noisy.
 _MIXED_DEVIATION = 0.1
+_GPU_TICK_NS = 32
+#: CUDA states half a microsecond for events. A host sample is thousands of its clock's ticks.
+_TICKS_NS = {"event": 500, "host": 0}
 
 Centre = Callable[[Array], Any]
 
@@ -36,6 +39,13 @@ class Estimate(NamedTuple):
 
     def widened(self, reach: float) -> "Estimate":
         return self if self.reach is None else Estimate(self.value, math.hypot(self.reach, reach))
+
+
+def tick_share(timer: str, samples: Array) -> float:
+    """However many samples agree, they may all be off by a tick of their timer."""
+    is_rounded = timer == "pytorch" and not (samples % 1000).any()  # as in older traces
+    tick = 1000 if is_rounded else _TICKS_NS.get(timer, _GPU_TICK_NS)
+    return tick / max(float(np.median(samples)), tick, 1)
 
 
 def _log(values: Any) -> Any:

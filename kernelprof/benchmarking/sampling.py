@@ -13,7 +13,9 @@ from kernelprof.benchmarking.benchmark import MOST_SAMPLES, Benchmark, Condition
 from kernelprof.benchmarking.case import Case, Reading, Timer
 from kernelprof.benchmarking.gpu import Gpu
 from kernelprof.benchmarking.host_timer import HostTimer
+from kernelprof.benchmarking.inputs import Inputs
 from kernelprof.benchmarking.monitor import Monitor
+from kernelprof.benchmarking.restoring import restore_if_needed
 from kernelprof.capture import adapters
 from kernelprof.capture.driver import has_context
 from kernelprof.capture.options import Counters
@@ -42,11 +44,18 @@ def measure(
     cases: Sequence[Case], settings: Settings, progress: Progress = lambda done, total: None
 ) -> list[Benchmark]:
     """Each case gets `max_seconds`, not counting its first call, which may compile."""
+    watched = [case for case in cases if not case.setup]
+    inputs = Inputs(case.call for case in watched)
     for case in cases:
         case.prepare()
         case.call()
     with contextlib.ExitStack() as resources:
         run = _Run(list(cases), settings, resources)
+        changed = set(inputs.changed())
+        for case, used in zip(watched, inputs.used, strict=True):
+            own = [kept for kept in used if kept in changed]
+            restore_if_needed(case, own, run.timers[case], settings.max_seconds)
+        del inputs, changed  # the copies may be large
         run.sample(progress)
         return run.results()
 
@@ -60,7 +69,7 @@ class _Run:
         self._monitor: Monitor | None = None
         self._session: Session | None = None
         host: Timer = HostTimer()
-        self._timers = dict.fromkeys(cases, host)
+        self.timers = dict.fromkeys(cases, host)
         if settings.toolkit != "host" and has_context():
             self._gpu = Gpu(resources)
             self._assign(self._gpu_timer(self._gpu), self._gpu)
@@ -68,7 +77,7 @@ class _Run:
             raise ToolkitError(
                 f"the {settings.toolkit} toolkit cannot time a call that uses no GPU"
             )
-        for case, timer in self._timers.items():
+        for case, timer in self.timers.items():
             until = time.perf_counter() + min(_WARM_UP_SECONDS, settings.max_seconds / 10)
             while time.perf_counter() < until:
                 timer.sample(case)
@@ -101,7 +110,7 @@ class _Run:
             case.rounds.clear()
             saw = sum(len(work) for work in (reading.launches, reading.copies) if work is not None)
             if saw or not np.isnan(reading.samples_ns).all():
-                self._timers[case] = timer
+                self.timers[case] = timer
             elif self._settings.toolkit != "auto":
                 raise UsageError(f"the {timer.name} toolkit saw no GPU work in {case.name}")
             elif timer.name == "event":
@@ -109,16 +118,14 @@ class _Run:
                     "Events saw no GPU work, so this is host time. If the call uses a stream of "
                     "its own, pass that as stream=."
                 )
-        if timer in self._timers.values():
+        if timer in self.timers.values():
             self._monitor = Monitor(gpu)
         elif self._session:
             self._session.stop()
 
     def sample(self, progress: Progress) -> None:
         budget = self._settings.max_seconds * len(self._cases)
-        least = max(_LEAST_SECONDS[timer.name] for timer in self._timers.values()) * len(
-            self._cases
-        )
+        least = max(_LEAST_SECONDS[timer.name] for timer in self.timers.values()) * len(self._cases)
         order, shuffler = list(self._cases), np.random.default_rng()
         began, next_look = time.perf_counter(), min(least, budget)
         for number in range(MOST_SAMPLES):
@@ -139,7 +146,7 @@ class _Run:
                 next_look = 1.5 * spent
 
     def _take_turn(self, case: Case, number: int) -> None:
-        timer, until = self._timers[case], time.perf_counter() + _TURN_SECONDS
+        timer, until = self.timers[case], time.perf_counter() + _TURN_SECONDS
         for _ in range(MOST_SAMPLES // 1000):
             case.host_ns.append(timer.sample(case))
             case.rounds.append(number)
@@ -148,8 +155,8 @@ class _Run:
 
     def _read(self) -> dict[Case, Reading]:
         readings: dict[Case, Reading] = {}
-        for timer in dict.fromkeys(self._timers.values()):
-            own = [case for case in self._cases if self._timers[case] is timer]
+        for timer in dict.fromkeys(self.timers.values()):
+            own = [case for case in self._cases if self.timers[case] is timer]
             readings |= zip(own, timer.read(own), strict=True)
         return readings
 
@@ -178,5 +185,5 @@ class _Run:
                 self._is_steady(self._readings[case]),
                 on_cpu if timer.name == "host" else on_gpu,
             )
-            for case, timer in self._timers.items()
+            for case, timer in self.timers.items()
         ]

@@ -1,6 +1,5 @@
 """Several implementations over a grid of parameters."""
 
-import contextlib
 import functools
 import itertools
 import math
@@ -10,13 +9,14 @@ from typing import TYPE_CHECKING, Any, TextIO, overload
 
 import numpy as np
 
+from kernelprof.benchmarking.agreement import Check, check_agreement, naming, on_host
 from kernelprof.benchmarking.benchmark import Benchmark
 from kernelprof.benchmarking.calls import checked_settings, make_case
 from kernelprof.benchmarking.case import Case
 from kernelprof.benchmarking.sampling import measure
 from kernelprof.capture.kernel import Work
 from kernelprof.model import units
-from kernelprof.model.errors import MismatchError, UsageError, unknown_name
+from kernelprof.model.errors import UsageError, unknown_name
 from kernelprof.report.progress import ProgressLine
 from kernelprof.report.reportable import Reportable
 from kernelprof.report.terminal import console_for, print_prose, print_table
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from kernelprof.report.html.page import Budget, Page
 
 MOST_CASES = 10_000
-
-Check = bool | Callable[[Any, Any], Any] | None
 
 
 @dataclass(frozen=True)
@@ -57,19 +55,32 @@ class Sweep(Sequence[Row], Reportable):
         own = [row for row in self if row.implementation == implementation]
         if not own:
             raise unknown_name("implementation", implementation, {r.implementation for r in self})
-        found = [row for row in own if all(row.params.get(k, self) == v for k, v in params.items())]
+        for name in params.keys() - own[0].params.keys():
+            raise unknown_name("parameter", name, own[0].params)
+        found = own
+        for name, value in params.items():
+            itself = [row for row in found if row.params[name] is value]
+            equal = [row for row in found if _is_equal(row.params[name], value)]
+            found = itself if itself and hasattr(value, "shape") else equal
         if len(found) != 1:
             raise UsageError(f"{len(found)} rows have those parameters; one has {own[0].params}")
         return found[0].benchmark
 
     def to_dicts(self) -> list[dict[str, Any]]:
-        """The implementation, the parameters, and the benchmark's figures."""
+        """The implementation, the parameters, and the benchmark's figures.
+
+        A figure that has a parameter's name gets the prefix `benchmark_`.
+        """
         dicts = []
         for row in self:
             figures = row.benchmark.to_dict()
             figures["ci_low_ns"], figures["ci_high_ns"] = figures.pop("ci_ns") or (None, None)
             ours = {"implementation": row.implementation, **row.params}
-            dicts.append(ours | {key: v for key, v in figures.items() if key not in ours})
+            for key, value in figures.items():
+                while key in ours:
+                    key = f"benchmark_{key}"
+                ours[key] = value
+            dicts.append(ours)
         return dicts
 
     def to_pandas(self) -> Any:
@@ -168,7 +179,7 @@ def sweep(
         cases = []
         for name, make in implementations.items():
             title = f"{name}[{where}]" if where else name
-            with _naming(title):
+            with naming(title):
                 if not callable(call := make(**point)):
                     raise UsageError(
                         f"{name} must return the call to time, not a {type(call).__name__}"
@@ -184,10 +195,16 @@ def sweep(
                 )
             rows.append((name, point, cases[-1]))
         if check:
-            _check_agreement(cases, _are_close if check is True else check)
+            check_agreement(cases, check)
     with ProgressLine("sweeping") as progress:
         results = measure([case for _, _, case in rows], settings, progress)
     return Sweep([Row(name, point, r) for (name, point, _), r in zip(rows, results, strict=True)])
+
+
+def _is_equal(first: Any, other: Any) -> bool:
+    if hasattr(first, "shape") or hasattr(other, "shape"):
+        return np.array_equal(on_host(first), on_host(other))
+    return first is other or bool(first == other)
 
 
 def _grid(params: Mapping[str, Iterable[Any]], width: int) -> list[dict[str, Any]]:
@@ -202,56 +219,3 @@ def _grid(params: Mapping[str, Iterable[Any]], width: int) -> list[dict[str, Any
     if width * math.prod(map(len, axes.values())) > MOST_CASES:
         raise UsageError(f"a sweep may have at most {MOST_CASES:,} rows")
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-
-
-@contextlib.contextmanager
-def _naming(title: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        error.add_note(f"in the sweep's {title}")
-        raise
-
-
-def _on_host(value: Any) -> Any:
-    """A copy, as implementations may share one output buffer."""
-    if isinstance(value, tuple | list):
-        return [_on_host(item) for item in value]
-    if isinstance(value, Mapping):
-        return {key: _on_host(item) for key, item in value.items()}
-    if hasattr(value, "detach"):
-        value = value.detach().cpu()
-        return np.array(value.double() if value.is_floating_point() else value)
-    if hasattr(value, "copy_to_host"):
-        return value.copy_to_host()
-    if hasattr(value, "__cuda_array_interface__"):
-        return value.get()
-    return value.copy() if isinstance(value, np.ndarray) else value
-
-
-def _are_close(first: Any, other: Any) -> bool:
-    if first is None or other is None:
-        raise UsageError("check=True compares what the calls return, but one returns None")
-    if isinstance(first, list) and isinstance(other, list):
-        return len(first) == len(other) and all(map(_are_close, first, other))
-    if isinstance(first, dict) and isinstance(other, dict):
-        return first.keys() == other.keys() and all(_are_close(first[k], other[k]) for k in first)
-    first, other = np.asarray(first), np.asarray(other)
-    if first.shape != other.shape or not {first.dtype.kind, other.dtype.kind} & set("fc"):
-        return np.array_equal(first, other)
-    # Sums in another order differ by a little of the largest value, not of each.
-    scale = np.abs(first[np.isfinite(first)]).max(initial=0)
-    return np.allclose(other, first, rtol=1e-4, atol=1e-5 * scale, equal_nan=True)
-
-
-def _check_agreement(cases: list[Case], agree: Callable[[Any, Any], Any]) -> None:
-    results = []
-    for case in cases:
-        with _naming(case.name):
-            case.prepare()
-            results.append(_on_host(case.call()))
-    for case, result in zip(cases[1:], results[1:], strict=True):
-        with _naming(case.name):
-            verdict = agree(results[0], result)
-        if verdict is not None and not np.all(verdict):  # an assertion gives None
-            raise MismatchError(f"{case.name} does not agree with {cases[0].name}")

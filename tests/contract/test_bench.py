@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 import pytest
-from support import MS, US, command, standin
+from support import MS, US, command, standin, warned
 from support.gpu import SOURCE, cu, lasting
 
 import kernelprof as kp
@@ -108,6 +108,42 @@ def test_a_cuda_core_kernel_is_named_by_its_handle(gpu):
         call(first), call(twin)
     assert [(r.name, r.bytes) for r in p.records] == [("wait", 8), ("spin", None)]
     assert kp.bench(call, (first,), **QUICK).kernels[0].name == "wait"
+
+
+class OnGpu:
+    """Bytes on the device."""
+
+    def __init__(self, size, value):
+        self.size, self.address = size, int(cu("cuMemAlloc", size))
+        self.fill(value)
+
+    @property
+    def __cuda_array_interface__(self):
+        return {"shape": (self.size,), "typestr": "|u1", "data": (self.address, False)}
+
+    def fill(self, value, count=None):
+        cu("cuMemsetD8", self.address, value, count or self.size)
+        return self
+
+    def first(self):
+        cu("cuMemcpyDtoH", (byte := np.zeros(1, "u1")), self.address, 1)
+        return byte[0]
+
+
+def test_inputs_on_the_gpu_are_restored_if_the_time_depends_on_them(gpu):
+    def consume(pending):
+        gpu.spin(MS if pending.first() else 100 * US)
+        pending.fill(0)
+
+    result = kp.bench(consume, (OnGpu(4096, 1),), **QUICK)
+    assert result.kernels["spin"].median_ns == lasting(MS) and warned(result, "were restored")
+
+
+def test_a_sweep_poisons_a_shared_buffer_on_the_gpu(gpu):
+    out = OnGpu(4096, 5)
+    makers = {"all": lambda: lambda: out.fill(5), "half": lambda: lambda: out.fill(5, 2048)}
+    with pytest.raises(kp.MismatchError, match="leaves 2,048 "):
+        kp.sweep(makers, check=True)
 
 
 def test_a_failing_call_raises_and_leaves_nothing_behind(gpu, toolkit):

@@ -151,6 +151,14 @@ def test_exit_status(transposes, options, status, message):
     assert message in result.stderr
 
 
+def test_minor_findings_fail_only_if_their_rule_is_named(data):
+    path = data / "ncu/rtx4090-transpose.ncu-rep"
+    found = [f for f in kp.load(path).advice(kernel="copyGmem") if f.severity == "optimization"]
+    assert found and all(finding.minor for finding in found)
+    gate = ("analyze", path, "--kernel", "copyGmem", "--fail-on", "optimization")
+    assert [command(*gate, *more).returncode for more in ((), ("--rule", found[0].rule))] == [0, 1]
+
+
 def test_auto_finds_the_full_sets_lead_with_a_third_of_its_passes(data):
     result = python(ROOT / "benchmarks/passes.py", data / "ncu", "--json")
     measured = json.loads(result.stdout)

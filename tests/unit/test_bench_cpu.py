@@ -29,7 +29,7 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     made = Clock()
-    for module in ("sampling", "host_timer"):
+    for module in ("sampling", "host_timer", "restoring"):
         monkeypatch.setattr(f"kernelprof.benchmarking.{module}.time", made)
     return made
 
@@ -58,6 +58,53 @@ def test_the_first_call_and_the_setup_are_not_timed(clock):
         None,
     )
     assert clock.now < 61e9
+
+
+class Sorter:
+    """Takes 8 ms, or 60 us on sorted data."""
+
+    def __init__(self, clock, data):
+        self.clock, self.data = clock, data
+
+    def sort(self, data):
+        self.clock.spend(60 * US if list(data) == sorted(data) else 8 * MS)
+        data.sort()
+
+    def run(self):
+        self.sort(self.data)
+
+
+@pytest.mark.parametrize("kind", [np.array, list, lambda it: np.array(it * 2)[::-2]])
+@pytest.mark.parametrize("way", ["argument", "closure", "attribute"])
+def test_inputs_are_restored_if_the_time_depends_on_them(clock, way, kind):
+    data = kind([5, 3, 8, 1, 9, 2, 7, 4, 6, 0])
+    sorter = Sorter(clock, data)
+    given = {
+        "argument": (Sorter.sort, (Sorter(clock, None), data)),
+        "closure": (lambda: Sorter(clock, None).sort(data),),
+        "attribute": (sorter.run,),
+    }
+    result = kp.bench(*given[way])
+    assert set(result.samples_ns) == {8 * MS} and warned(result, "restored before every call")
+    assert list(data) == sorted(data)
+
+
+def test_one_implementation_does_not_sort_for_the_other(clock):
+    data = np.arange(10)[::-1].copy()
+    sorter = Sorter(clock, data)
+    makers = {"in place": lambda: sorter.run, "copy": lambda: lambda: sorter.sort(data.copy())}
+    assert [row.benchmark.median_ns for row in kp.sweep(makers)] == [8 * MS] * 2
+
+
+def test_an_output_is_not_restored(clock):
+    total, log = np.zeros(4), list(range(20))
+    result = kp.bench(lambda: (np.add(total, 1, out=total), log.append(0), clock.spend(MS)))
+    assert result.warnings == [] and len(log) - 20 > total[0] > len(result.samples_ns)
+
+
+def test_inputs_too_large_to_restore_are_named(clock, monkeypatch):
+    monkeypatch.setattr("kernelprof.benchmarking.inputs.MOST_KEPT_BYTES", 50)
+    assert warned(kp.bench(Sorter(clock, np.arange(10)[::-1]).run), "restore them with setup=")
 
 
 def test_drift_uses_up_the_budget_and_says_so(clock):

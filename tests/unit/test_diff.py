@@ -101,6 +101,21 @@ def test_a_kernel_that_runs_at_many_sizes(write, factor, verdict):
     assert warned(fewer, "look much slower")
 
 
+def test_the_gate_fails_on_what_it_calls_slower(write):
+    found = kp.compare(write("a", {"k": noisy(100)}), write("b", {"k": noisy(106)}))
+    assert found["k"].verdict == "slower" and found["k"].ci_low < 1.05
+    assert [found.gate(limit).status for limit in ("5%", "7%")] == [1, 0]
+
+
+def test_no_interval_is_narrower_than_a_tick(write):
+    """Each side's 10 us may be anything from 9.5 to 10.5."""
+    before, after = write("a", {"k": [10, 10]}), write("b", {"first": [5], "k": [10, 10]})
+    for other in (before, after):
+        change = kp.compare(before, other)["k"]
+        assert change.ci_low < 9.5 / 10.5 and change.ci_high > 10.5 / 9.5
+        assert change.verdict == "unsure"
+
+
 def test_counters_that_one_side_lacks_are_no_cause(data):
     found = kp.compare(*(data / f"ncu/t4-wmma-gemm-{s}.ncu-rep" for s in ("basic", "full")))
     assert {cause for change in found for cause in change.causes} == set() and found.kernels

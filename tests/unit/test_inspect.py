@@ -251,6 +251,14 @@ def test_a_raw_kernels_own_options():
         kp.inspect(cupy.ElementwiseKernel("T x", "T y", "y = x"))
 
 
+def test_every_kernel_that_is_asked_for_is_inspected_once(tmp_path):
+    source = 'extern "C" __global__ void %s(float* x) { x[threadIdx.x] *= %s; }\n'
+    (path := tmp_path / "k.cu").write_text(source % ("bad", "0.3") + source % ("good", "0.3f"))
+    kernels = ("--kernel", "bad", "--kernel", "good", "--kernel", "g*")
+    result = command("inspect", path, *kernels, "--fail-on", "optimization")
+    assert (result.returncode, result.stdout.count("void good")) == (1, 1)
+
+
 def test_the_command(tmp_path):
     (path := tmp_path / "k.cu").write_text(SCALE.replace("2.1;", "FACTOR; // \x1b[2J"))
     shown = command("inspect", path, "--option=-DFACTOR=2.1", "--fail-on", "optimization")

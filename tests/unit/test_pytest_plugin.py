@@ -44,6 +44,8 @@ def test_save_compare_and_fail(script, tmp_path):
     assert (
         run(*gate, SLOWDOWN="120")[0] == 1
     )  # what failed is no baseline, and the older one counts
+    assert run(*gate, SLOWDOWN="113")[0] == 1  # slower, though its interval reaches below 1.05
+    assert "takes one value" in run(*gate, "--kernelprof-fail-above=50%")[1]
     assert run("--kernelprof-save=accepted", SLOWDOWN="120")[0] == 0
     assert run(*gate, SLOWDOWN="120")[0] == 0  # the latest baseline is the slow one
     assert run("--kernelprof-compare=main", gate[1], SLOWDOWN="70")[0] == 0
