@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test lint format benchmark gpu-check
 
 demo: $(VENV)/.demo
-	$(BIN)/python examples/demo.py
+	$(BIN)/python examples/demo.py "$(REPORTS)"
 
 test: $(VENV)/.dev
 	$(BIN)/python tests/standin/run.py $(BIN)/pytest -q tests/contract tests/simulated

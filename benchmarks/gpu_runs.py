@@ -1,4 +1,4 @@
-"""One profiler's cost and readings on a GPU, as JSON: gpu_runs.py TOOL LAUNCHER
+"""One profiler's cost and readings on a GPU, as JSON: gpu_runs.py TOOL LAUNCHER [--quick]
 
 TOOL is none, cupti, event, torch or cupyx. LAUNCHER is driver, cupy or torch. Each pair runs in a
 process of its own, as CUPTI has room for one user.
@@ -23,13 +23,15 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from support import standin
 from support.gpu import SOURCE, Gpu, cu
 
+tool, launcher, *quick = sys.argv[1:]
 #: The stand-in only rehearses this script.
-ROUNDS, LAUNCHES, REPEATS = (3, 200, 20) if standin.LOADED else (21, 2000, 200)
+ROUNDS, LAUNCHES, REPEATS = (
+    (3, 200, 20) if standin.LOADED else (7, 1000, 50) if quick else (21, 2000, 200)
+)
 VALUES = 1 << 26
 
 Launch = Callable[[], object]
 
-tool, launcher = sys.argv[1:]
 if "torch" in (tool, launcher):
     import torch
 
@@ -103,6 +105,9 @@ def measure() -> None:
     found: dict[str, Any] = {"plain": loop_ns(empty, ROUNDS), "busy": loop_ns(busy, 3)}
     with profiler():
         found |= {"profiled": loop_ns(empty, ROUNDS), "busy, profiled": loop_ns(busy, 3)}
+        if tool == "cupti":
+            with kp.region("callbacks are on"):
+                found["in a region"] = loop_ns(empty, ROUNDS)
     found["after"] = loop_ns(empty, ROUNDS)
     print(json.dumps(found), flush=True)  # each line is all so far, should the next step fail
     if tool != "none" and launcher != "torch":

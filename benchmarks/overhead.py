@@ -179,6 +179,7 @@ def gpu_alone(processes: int = PROCESSES) -> Iterator[Result]:
     busy, profiled = median(never, "busy"), median(ours, "busy, profiled")
     yield at_most(1.01, "100 us kernel in a loop, cupti", profiled, "ns", peer, busy)
     yield Result("launch, cupti", median(ours, "profiled"), "ns", peer, plain)
+    yield Result("launch in a region, cupti", median(ours, "in a region"), "ns", peer, plain)
     yield Result("launch after kp.detach()", median(ours, "detached"), "ns", peer, plain)
 
 

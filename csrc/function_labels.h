@@ -16,6 +16,8 @@ class FunctionLabels {
     any_ = true;
   }
 
+  bool any() const { return any_; }
+
   /// 0 if it has none.
   uint32_t find(uintptr_t function) {
     if (!any_) return 0;

@@ -150,6 +150,7 @@ EntryPtr KernelProfiler::enter(uint32_t label, ScopeKind kind, const EntryPtr& a
   const ScopeId parent = around && around->profiler == owner_.serial
                              ? sink_->enter(*entry, around)
                              : sink_->enter(*entry, nullptr);
+  watch_launches();
   cpu::log_entry(*entry, parent);
   entry->compile_ns_at_entry = thread.compile_ns;
   entry->start_ns = owner_.clock.now();

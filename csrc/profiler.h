@@ -69,6 +69,11 @@ class KernelProfiler {
   /// `around` is the last entry of the same task, and may be another profiler's.
   EntryPtr enter(uint32_t label, ScopeKind kind, const EntryPtr& around);
   void leave(Entry& entry);
+  /// For whoever is about to need to know of each launch as it is made. Scopes call it themselves.
+  void watch_launches() {
+    if (launches_unwatched && !forked()) toolkit()->watch_launches();
+  }
+  std::atomic<bool> launches_unwatched{false};  ///< for the toolkit to set
   ScopeId current_scope() const { return sink_->innermost(owner_.last_entry()).scope; }
   bool is_the_runs() const { return owner_.options.is_the_runs; }
   std::shared_ptr<Toolkit> toolkit() const;

@@ -26,8 +26,12 @@ void TracedRecords::add(const Batch& batch) {
     metrics[counter.correlation][symbols().at(counter.metric)] = counter.value;
   }
   std::vector<Launch> launches = batch.launches;
-  std::stable_sort(launches.begin(), launches.end(),
-                   [](const Launch& a, const Launch& b) { return a.correlation < b.correlation; });
+  // A graph's nodes may have no id, and then only their times can order them.
+  const bool by_time = std::any_of(launches.begin(), launches.end(),
+                                   [](const Launch& launch) { return !launch.correlation; });
+  std::stable_sort(launches.begin(), launches.end(), [=](const Launch& a, const Launch& b) {
+    return by_time ? a.start_ns < b.start_ns : a.correlation < b.correlation;
+  });
   for (Launch& launch : launches) {
     const std::string& symbol = symbols().at(launch.symbol);
     const auto label = kernel_labels_.find(launch.scope);

@@ -1,6 +1,6 @@
 """Installs, tests and benchmarks kernelprof on this machine's GPU, with no network.
 
-It leaves gpu-check.log, summary.json and recordings.tar.gz in DEST.
+It keeps gpu-check.log, summary.json and recordings.tar.gz in DEST up to date after every step.
 """
 
 import argparse
@@ -23,11 +23,37 @@ ROOT = TESTS.parent
 TOTAL_SECONDS = 470
 LARGEST_ARCHIVE = 16 << 20
 ON_STANDIN = "the stand-in is loaded, so nothing here was verified on a GPU"
+#: The steps of first_contact.py, the most telling first, with the seconds that each may take.
+FIRST_CONTACT = {
+    "example_on_cupy": 40,
+    "known_bytes": 20,
+    "beside_torch_profiler": 45,
+    "driver_calls_during_a_launch": 15,
+    "replays_in_a_row_and_apart": 15,
+    "ids_of_graph_launches": 15,
+    "ids_across_subscriptions": 15,
+    "copies_in_an_earlier_graph": 15,
+    "tracing_of_many_blocks": 20,
+    "after_torch_profiler": 30,
+    "a_stream_of_another_context": 15,
+    "occupancy_of_clusters": 15,
+    "blind_spots": 15,
+    "example_as_written": 40,
+}
 
 
 class Check:
-    def __init__(self, log, work):
-        self.log, self.work = log, work
+    def __init__(self, log, work, dest):
+        self.log, self.work, self.dest = log, work, dest
+        self.on_standin = hasattr(ctypes.CDLL(None), "standin_set")
+        self.about = {
+            "gpu": output_of(
+                "nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"
+            ),
+            "commit": output_of("git", "describe", "--always", "--dirty"),
+            "python": sys.version.split()[0],
+        }
+        (work / "recordings").mkdir()
         self.deadline = time.monotonic() + TOTAL_SECONDS
         self.steps, self.problems = [], []
         path = [work / "site", *filter(None, [os.environ.get("PYTHONPATH")])]
@@ -35,8 +61,21 @@ class Check:
         flags = os.environ.get("KERNELPROF_CXXFLAGS", "").replace("-Werror", "")
         self.env |= {"PYTHONUNBUFFERED": "1", "KERNELPROF_CXXFLAGS": flags}
 
-    def step(self, name, seconds, *arguments):
-        """Runs Python with `arguments`, outside the checkout; whether it succeeded."""
+    def write(self, finished=False):
+        summary = {"finished": finished, "problems": self.problems, "steps": self.steps}
+        (draft := self.dest / "summary.tmp").write_text(json.dumps(self.about | summary, indent=1))
+        draft.replace(self.dest / "summary.json")
+
+    def archive(self):
+        archive = shutil.make_archive(self.dest / "recordings", "gztar", self.work, "recordings")
+        if os.path.getsize(archive) > LARGEST_ARCHIVE:
+            self.problems.append("the archive of recordings is over 16 MiB")
+
+    def step(self, name, seconds, *arguments, results=None):
+        """Runs Python with `arguments`, outside the checkout; whether it succeeded.
+
+        `results` is a JSON file that it may leave, even if it fails.
+        """
         began = time.monotonic()
         print(f"\n===== {name}", file=self.log, flush=True)
         process = subprocess.Popen(
@@ -57,9 +96,13 @@ class Check:
         self.steps.append(
             {"name": name, "status": status, "seconds": round(time.monotonic() - began)}
         )
-        print(self.steps[-1], flush=True)
+        if results and results.exists():
+            with contextlib.suppress(ValueError):  # it was killed while writing
+                self.steps[-1]["results"] = json.loads(results.read_text())
+        print(str(self.steps[-1])[:400], flush=True)
         if status != 0:
             self.problems.append(f"{name} failed ({status})")
+        self.write()
         return status == 0
 
     def pytest(self, name, seconds, *tests, core):
@@ -75,6 +118,7 @@ class Check:
             self.steps[-1] |= counts
             if core and counts["skipped"]:
                 self.problems.append(f"{name} skipped core tests")
+            self.write()
 
     def install(self):
         source = self.work / "source"
@@ -93,27 +137,25 @@ class Check:
         return self.step("install", 180, "-m", "pip", "install", *offline, source)
 
 
-def run(check, dest, only):
-    on_standin = hasattr(ctypes.CDLL(None), "standin_set")
+def run(check, only):
+    def wanted(name):
+        return any(fnmatch(name, f"*{part}*") for part in only.split(","))
+
+    on_standin = check.on_standin
     if on_standin:
         check.problems.append(ON_STANDIN)
     if not check.install():
         return
-    smoke = (
-        f"{TESTS}/contract/test_tracing.py::test_auto_chooses_cupti_and_names_the_device",
-        f"{TESTS}/contract/test_counters.py::test_a_replayed_record",
-    )
-    check.pytest("smoke test", 60, *smoke, core=True)
-
-    def wanted(name):
-        return any(fnmatch(name, f"*{part}*") for part in only.split(","))
-
+    for step, seconds in FIRST_CONTACT.items():
+        if wanted(name := f"first/{step}"):
+            facts = check.work / f"{step}.json"
+            # A rehearsal shares its processors with other tests.
+            seconds *= 4 if on_standin else 1
+            check.step(name, seconds, TESTS / "first_contact.py", step, facts, results=facts)
+            check.archive()
     if wanted("recordings"):
-        (check.work / "recordings").mkdir()
         check.step("recordings", 60, TESTS / "record.py", "recordings")
-        archive = shutil.make_archive(dest / "recordings", "gztar", check.work, "recordings")
-        if os.path.getsize(archive) > LARGEST_ARCHIVE:
-            check.problems.append("the archive of recordings is over 16 MiB")
+        check.archive()
     for folder in ("contract",) if on_standin else ("contract", "hardware"):
         for file in sorted(TESTS.glob(f"{folder}/test_*.py")):
             if wanted(name := f"{folder}/{file.name}"):
@@ -123,8 +165,7 @@ def run(check, dest, only):
     if wanted("benchmarks"):
         results = check.work / "benchmarks.json"
         flags = ["--json", results, *["--no-gpu"] * on_standin]
-        if check.step("benchmarks", 150, ROOT / "benchmarks" / "overhead.py", *flags):
-            check.steps[-1]["results"] = json.loads(results.read_text())
+        check.step("benchmarks", 150, ROOT / "benchmarks" / "overhead.py", *flags, results=results)
     if wanted("timers") and not on_standin:
         check.step("timers", 90, ROOT / "benchmarks" / "timers.py")
 
@@ -144,18 +185,11 @@ def main():
     dest = arguments.dest.resolve()
     dest.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as work, (dest / "gpu-check.log").open("w") as log:
-        check = Check(log, Path(work))
-        run(check, dest, arguments.only)
-    if len(check.steps) == 2:
+        check = Check(log, Path(work), dest)
+        run(check, arguments.only)
+    if [step["status"] for step in check.steps] == [0]:
         check.problems.append(f"nothing matches {arguments.only!r}")
-    summary = {
-        "gpu": output_of("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"),
-        "commit": output_of("git", "describe", "--always", "--dirty"),
-        "python": sys.version.split()[0],
-        "problems": check.problems,
-        "steps": check.steps,
-    }
-    (dest / "summary.json").write_text(json.dumps(summary, indent=1))
+    check.write(finished=True)
     print("\n".join(check.problems) or "Everything passed.")
     return 1 if check.problems else 0
 

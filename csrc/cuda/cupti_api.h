@@ -19,6 +19,7 @@ struct Cupti {
   KP_BIND(cuptiGetResultString);
   KP_BIND(cuptiGetTimestamp);
   KP_BIND(cuptiGetStreamIdEx);
+  KP_BIND(cuptiGetDeviceId);
   KP_BIND(cuptiFinalize);
 
   KP_BIND(cuptiSubscribe);
@@ -28,6 +29,7 @@ struct Cupti {
   KP_BIND(cuptiGetCallbackName);
 
   KP_BIND(cuptiActivityRegisterCallbacks);
+  KP_BIND(cuptiActivityRegisterTimestampCallback);
   KP_BIND(cuptiActivityEnable);
   KP_BIND(cuptiActivityDisable);
   KP_BIND(cuptiActivityEnableDriverApi);
@@ -49,6 +51,8 @@ struct Cupti {
   KP_BIND(cuptiRangeProfilerCounterDataImageInitialize);
   KP_BIND(cuptiRangeProfilerSetConfig);
   KP_BIND(cuptiRangeProfilerStart);
+  KP_BIND(cuptiRangeProfilerPushRange);
+  KP_BIND(cuptiRangeProfilerPopRange);
   KP_BIND(cuptiRangeProfilerStop);
   KP_BIND(cuptiRangeProfilerDecodeData);
   KP_BIND(cuptiRangeProfilerGetCounterDataInfo);

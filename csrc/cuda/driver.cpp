@@ -66,15 +66,31 @@ void synchronize(CUcontext context) {
   check(result, "cuCtxSynchronize");
 }
 
-bool is_primary(CUcontext context, CUdevice device) {
+CUcontext context_of(CUstream stream) {
+  CUcontext context = nullptr;
+  KP_CUDA(cuStreamGetCtx, stream, &context);
+  return context;
+}
+
+CUcontext primary_context(CUdevice device) {
   unsigned flags = 0;
   int active = 0;
   KP_CUDA(cuDevicePrimaryCtxGetState, device, &flags, &active);
-  if (!active) return false;  // retaining it would create it
+  if (!active) return nullptr;  // retaining it would create it
   CUcontext primary = nullptr;
   KP_CUDA(cuDevicePrimaryCtxRetain, &primary, device);
   KP_CUDA(cuDevicePrimaryCtxRelease, device);
-  return context == primary;
+  return primary;
+}
+
+CurrentContext::CurrentContext(CUcontext context) : pushed_(current_context() != context) {
+  if (pushed_) KP_CUDA(cuCtxPushCurrent, context);
+}
+
+// Undoing a push that succeeded fails only once the driver has shut down.
+CurrentContext::~CurrentContext() {
+  CUcontext popped = nullptr;
+  if (pushed_) static_cast<void>(driver().cuCtxPopCurrent(&popped));
 }
 
 RelaxedCapture::RelaxedCapture() { KP_CUDA(cuThreadExchangeStreamCaptureMode, &mode_); }

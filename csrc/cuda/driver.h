@@ -32,6 +32,7 @@ struct Driver {
   KP_BIND(cuStreamCreate);
   KP_BIND(cuStreamDestroy);
   KP_BIND(cuStreamGetId);
+  KP_BIND(cuStreamGetCtx);
   KP_BIND(cuStreamIsCapturing);
   KP_BIND(cuThreadExchangeStreamCaptureMode);
   KP_BIND(cuEventCreate);
@@ -44,6 +45,7 @@ struct Driver {
   KP_BIND(cuFuncGetAttribute);
   KP_BIND(cuFuncGetName);
   KP_BIND(cuOccupancyMaxActiveBlocksPerMultiprocessor);
+  KP_BIND(cuOccupancyMaxActiveClusters);
 };
 
 /// Opens the driver on first use; throws if there is none.
@@ -60,8 +62,21 @@ CUcontext current_context();
 bool is_capturing(CUstream stream);
 /// Waits for a context, which need not be the current one.
 void synchronize(CUcontext context);
-/// Whether this is its device's primary context, whose handle is valid even once it is reset.
-bool is_primary(CUcontext context, CUdevice device);
+/// The one that its work runs in. For a default stream, that is the current one.
+CUcontext context_of(CUstream stream);
+/// Null unless it is active. Its handle is valid even once it is reset.
+CUcontext primary_context(CUdevice device);
+
+/// Makes a context current on this thread for a while.
+class CurrentContext {
+ public:
+  explicit CurrentContext(CUcontext context);
+  CurrentContext(const CurrentContext&) = delete;
+  ~CurrentContext();
+
+ private:
+  const bool pushed_;
+};
 
 /// Lets this thread wait and query for a while without invalidating a graph capture.
 class RelaxedCapture {

@@ -18,8 +18,10 @@ struct LaunchConfig {
   Dim3 block{};
   uint32_t dynamic_shared_bytes = 0;
   CUstream stream = nullptr;
+  Dim3 cluster{};  ///< if the launch states one
 };
 
+void copy_shape(const LaunchConfig& config, Launch& launch);
 /// Fills in the shape of `launch`, and what the driver knows of the function. This also loads a
 /// lazily loaded function, which would otherwise happen inside its first timing.
 void read_attributes(const LaunchConfig& config, Launch& launch);

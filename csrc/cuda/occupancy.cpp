@@ -1,5 +1,7 @@
 #include "cuda/occupancy.h"
 
+#include <algorithm>
+
 #include "cuda/device.h"
 #include "records.h"
 
@@ -41,6 +43,11 @@ int active_blocks_per_sm(const cudaOccDeviceProp& limits, const BlockResources& 
   const cudaOccError status = cudaOccMaxActiveBlocksPerMultiprocessor(
       &result, &limits, &function, &state, block.threads, block.dynamic_shared_bytes);
   return status == CUDA_OCC_SUCCESS ? result.activeBlocksPerMultiprocessor : kAbsent;
+}
+
+int within_clusters(int blocks, int active_clusters, int cluster_size, int multiprocessors) {
+  if (active_clusters <= 0 || cluster_size <= 0 || multiprocessors <= 0) return blocks;
+  return std::min(blocks, (active_clusters * cluster_size + multiprocessors - 1) / multiprocessors);
 }
 
 }  // namespace kernelprof

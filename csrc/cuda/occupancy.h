@@ -29,4 +29,8 @@ cudaOccDeviceProp read_occupancy_limits(int device);
 /// kAbsent for an architecture newer than the calculator in our CUDA headers.
 int active_blocks_per_sm(const cudaOccDeviceProp& limits, const BlockResources& block);
 
+/// Lowers `blocks` per multiprocessor to what the clusters that fit on the device leave of it. A
+/// cluster cannot span two groups of multiprocessors, so some may stay short.
+int within_clusters(int blocks, int active_clusters, int cluster_size, int multiprocessors);
+
 }  // namespace kernelprof

@@ -1,5 +1,6 @@
 #include "metrics/range_profiler.h"
 
+#include <atomic>
 #include <utility>
 
 #include "cuda/cupti_api.h"
@@ -38,29 +39,84 @@ void require_support(int device) {
   throw Error(message);
 }
 
-/// One that could not be disabled still holds the counters, until its context next wants them.
-/// There is only ever one range profiler, so this needs no lock.
-std::pair<CUcontext, CUpti_RangeProfiler_Object*> stuck{};
+/// There is only ever one, so it needs no lock.
+struct RangeProfiler {
+  std::atomic<CUcontext> context{nullptr};
+  CUpti_RangeProfiler_Object* object = nullptr;
+  /// CUPTI may use these two until it is disabled.
+  std::shared_ptr<MetricSet> metrics;
+  Image counter_data;
+  /// Its last replay went well.
+  bool is_ready = false;
+  /// No replay has failed for coming after another.
+  bool can_be_reused = true;
+};
+RangeProfiler& ranges = *new RangeProfiler;
 
-CUptiResult disable(CUcontext context, CUpti_RangeProfiler_Object* object) {
-  KP_PARAMS(CUpti_RangeProfiler_Disable_Params, params);
-  params.pRangeProfilerObject = object;
-  const CUptiResult result = cupti().cuptiRangeProfilerDisable(&params);
-  if (result != CUPTI_SUCCESS) {
-    stuck = {context, object};
-  } else if (stuck.first == context) {
-    stuck = {};
-  }
-  return result;
+void clear_counter_data() {
+  KP_PARAMS(CUpti_RangeProfiler_CounterDataImage_Initialize_Params, image);
+  image.pRangeProfilerObject = ranges.object;
+  image.counterDataSize = ranges.counter_data.size();
+  image.pCounterData = ranges.counter_data.data();
+  KP_CUPTI(cuptiRangeProfilerCounterDataImageInitialize, &image);
+}
+
+void enable_ranges(CUcontext context, const std::shared_ptr<MetricSet>& metrics) {
+  free_counters();
+  KP_PARAMS_UP_TO(pRangeProfilerObject, CUpti_RangeProfiler_Enable_Params, enable);
+  enable.ctx = context;
+  KP_CUPTI(cuptiRangeProfilerEnable, &enable);
+  ranges.context = context;
+  ranges.object = enable.pRangeProfilerObject;
+  ranges.metrics = metrics;
+
+  auto names = c_strings(metrics->names());
+  KP_PARAMS(CUpti_RangeProfiler_GetCounterDataSize_Params, size);
+  size.pRangeProfilerObject = ranges.object;
+  size.pMetricNames = names.data();
+  size.numMetrics = names.size();
+  size.maxNumOfRanges = size.maxNumRangeTreeNodes = kRangeCapacity;
+  KP_CUPTI(cuptiRangeProfilerGetCounterDataSize, &size);
+  ranges.counter_data.assign(size.counterDataSize, 0);
+  clear_counter_data();
+
+  KP_PARAMS(CUpti_RangeProfiler_SetConfig_Params, config);
+  config.pRangeProfilerObject = ranges.object;
+  config.configSize = metrics->config().size();
+  config.pConfig = metrics->config().data();
+  config.counterDataImageSize = ranges.counter_data.size();
+  config.pCounterDataImage = ranges.counter_data.data();
+  config.range = CUPTI_AutoRange;
+  config.replayMode = CUPTI_KernelReplay;
+  config.maxRangesPerPass = kRangeCapacity;
+  config.numNestingLevels = config.minNestingLevel = config.targetNestingLevel = 1;
+  KP_CUPTI(cuptiRangeProfilerSetConfig, &config);
+}
+
+void start_ranges() {
+  KP_PARAMS(CUpti_RangeProfiler_Start_Params, start);
+  start.pRangeProfilerObject = ranges.object;
+  KP_CUPTI(cuptiRangeProfilerStart, &start);
 }
 
 }  // namespace
 
-void free_counters(CUcontext context) {
-  if (stuck.first == context) check(disable(context, stuck.second), "cuptiRangeProfilerDisable");
+CUcontext counters_holder() { return ranges.context; }
+
+void free_counters() {
+  ranges.is_ready = false;
+  if (!ranges.context) return;
+  KP_PARAMS(CUpti_RangeProfiler_Disable_Params, params);
+  params.pRangeProfilerObject = ranges.object;
+  KP_CUPTI(cuptiRangeProfilerDisable, &params);
+  forget_range_profilers();
 }
 
-void forget_range_profilers() { stuck = {}; }
+void forget_range_profilers() {
+  ranges.context = nullptr;
+  ranges.is_ready = false;
+  ranges.metrics.reset();
+}
 
 std::string chip_name(int device) {
   initialize_profiler();
@@ -73,7 +129,7 @@ std::string chip_name(int device) {
 Image counter_availability(CUcontext context, int device) {
   initialize_profiler();
   require_support(device);
-  free_counters(context);
+  free_counters();
   KP_PARAMS_UP_TO(pCounterAvailabilityImage, CUpti_Profiler_GetCounterAvailability_Params, params);
   params.ctx = context;
   KP_CUPTI(cuptiProfilerGetCounterAvailability, &params);
@@ -83,69 +139,58 @@ Image counter_availability(CUcontext context, int device) {
   return image;
 }
 
-RangeProfiler::RangeProfiler(CUcontext context, const MetricSet& metrics) {
-  free_counters(context);
-  KP_PARAMS_UP_TO(pRangeProfilerObject, CUpti_RangeProfiler_Enable_Params, enable);
-  enable.ctx = context;
-  KP_CUPTI(cuptiRangeProfilerEnable, &enable);
-  object_.reset(enable.pRangeProfilerObject, [context](auto* object) { disable(context, object); });
-
-  auto names = c_strings(metrics.names());
-  KP_PARAMS(CUpti_RangeProfiler_GetCounterDataSize_Params, size);
-  size.pRangeProfilerObject = object_.get();
-  size.pMetricNames = names.data();
-  size.numMetrics = names.size();
-  size.maxNumOfRanges = size.maxNumRangeTreeNodes = kRangeCapacity;
-  KP_CUPTI(cuptiRangeProfilerGetCounterDataSize, &size);
-  counter_data_.resize(size.counterDataSize);
-
-  KP_PARAMS(CUpti_RangeProfiler_CounterDataImage_Initialize_Params, image);
-  image.pRangeProfilerObject = object_.get();
-  image.counterDataSize = counter_data_.size();
-  image.pCounterData = counter_data_.data();
-  KP_CUPTI(cuptiRangeProfilerCounterDataImageInitialize, &image);
-
-  KP_PARAMS(CUpti_RangeProfiler_SetConfig_Params, config);
-  config.pRangeProfilerObject = object_.get();
-  config.configSize = metrics.config().size();
-  config.pConfig = metrics.config().data();
-  config.counterDataImageSize = counter_data_.size();
-  config.pCounterDataImage = counter_data_.data();
-  config.range = CUPTI_AutoRange;
-  config.replayMode = CUPTI_KernelReplay;
-  config.maxRangesPerPass = kRangeCapacity;
-  config.numNestingLevels = config.minNestingLevel = config.targetNestingLevel = 1;
-  KP_CUPTI(cuptiRangeProfilerSetConfig, &config);
-
-  KP_PARAMS(CUpti_RangeProfiler_Start_Params, start);
-  start.pRangeProfilerObject = object_.get();
-  KP_CUPTI(cuptiRangeProfilerStart, &start);
+Replay::Replay(CUcontext context, const std::shared_ptr<MetricSet>& metrics) {
+  const bool is_ready = std::exchange(ranges.is_ready, false) && ranges.can_be_reused;
+  if (is_ready && ranges.context == context && ranges.metrics == metrics) {
+    try {
+      clear_counter_data();
+      start_ranges();
+      is_reuse_ = true;
+    } catch (const Error&) {  // a new one may do what this one will not
+    }
+  }
+  if (!is_reuse_) {
+    enable_ranges(context, metrics);
+    start_ranges();
+  }
+  // Users report that even automatic ranges are measured only inside a pushed one. Others push
+  // none, so a refusal is no reason to give up.
+  KP_PARAMS(CUpti_RangeProfiler_PushRange_Params, push);
+  push.pRangeProfilerObject = ranges.object;
+  push.pRangeName = "kernelprof";
+  pushed_ = cupti().cuptiRangeProfilerPushRange(&push) == CUPTI_SUCCESS;
 }
 
 // Still running only if the launch failed, which is the program's to report.
-RangeProfiler::~RangeProfiler() {
+Replay::~Replay() {
   if (running_) static_cast<void>(stop());
 }
 
-CUptiResult RangeProfiler::stop() {
+CUptiResult Replay::stop() {
   running_ = false;
+  KP_PARAMS(CUpti_RangeProfiler_PopRange_Params, pop);
+  pop.pRangeProfilerObject = ranges.object;
+  if (pushed_) static_cast<void>(cupti().cuptiRangeProfilerPopRange(&pop));  // the count will tell
   KP_PARAMS(CUpti_RangeProfiler_Stop_Params, params);
-  params.pRangeProfilerObject = object_.get();
+  params.pRangeProfilerObject = ranges.object;
   return cupti().cuptiRangeProfilerStop(&params);
 }
 
-const Image& RangeProfiler::finish() {
+const Image& Replay::finish() {
   check(stop(), "cuptiRangeProfilerStop");
 
   KP_PARAMS(CUpti_RangeProfiler_DecodeData_Params, decode);
-  decode.pRangeProfilerObject = object_.get();
+  decode.pRangeProfilerObject = ranges.object;
   KP_CUPTI(cuptiRangeProfilerDecodeData, &decode);
 
-  const size_t ranges = count_ranges(counter_data_) + decode.numOfRangeDropped;
-  if (ranges != 1) {
-    throw Error("CUPTI measured " + std::to_string(ranges) + " kernels for one launch");
+  const size_t count = count_ranges(ranges.counter_data) + decode.numOfRangeDropped;
+  if (count != 1) {
+    ranges.can_be_reused &= !is_reuse_;
+    throw Error("CUPTI measured " + std::to_string(count) + " kernels for one launch" +
+                (pushed_ ? "" : ", after cuptiRangeProfilerPushRange had failed"));
   }
-  return counter_data_;
+  ranges.is_ready = true;
+  return ranges.counter_data;
 }
 
 }  // namespace kernelprof

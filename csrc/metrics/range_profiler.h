@@ -8,8 +8,6 @@
 
 #include "metrics/metric_host.h"
 
-struct CUpti_RangeProfiler_Object;
-
 namespace kernelprof {
 
 /// CUPTI's name for a device's chip, such as "GH100". CUDA must be initialised.
@@ -18,18 +16,21 @@ std::string chip_name(int device);
 /// Which counters the device of `context` has. Throws, with the reason, if it gives none.
 Image counter_availability(CUcontext context, int device);
 
-/// Tries again to disable a RangeProfiler of the current context, if its destructor could not.
-void free_counters(CUcontext context);
+/// The context whose counters we hold, or null. A range profiler stays enabled from one replay to
+/// the next, as in the tools that are known to replay from callbacks.
+CUcontext counters_holder();
+/// Disables it. If that fails, it stays for another try.
+void free_counters();
 /// For when CUPTI has been finalised, and its objects with it.
 void forget_range_profilers();
 
-/// Holds the device's counters, and replays for them the kernel launched while it lives.
-class RangeProfiler {
+/// Replays for its counters the kernel launched while it lives. There may be only one at a time.
+class Replay {
  public:
   /// `context` must be current.
-  RangeProfiler(CUcontext context, const MetricSet& metrics);
-  RangeProfiler(const RangeProfiler&) = delete;
-  ~RangeProfiler();
+  Replay(CUcontext context, const std::shared_ptr<MetricSet>& metrics);
+  Replay(const Replay&) = delete;
+  ~Replay();
 
   /// The counter data, with exactly one range; throws if the launch cannot be told apart.
   const Image& finish();
@@ -37,9 +38,9 @@ class RangeProfiler {
  private:
   CUptiResult stop();
 
+  bool is_reuse_ = false;
+  bool pushed_ = false;
   bool running_ = true;
-  Image counter_data_;  ///< CUPTI writes to it until `object_` goes
-  std::shared_ptr<CUpti_RangeProfiler_Object> object_;
 };
 
 }  // namespace kernelprof

@@ -113,10 +113,10 @@ void bind_profiler(py::module_& module) {
 
   using Self = KernelProfiler;
   py::class_<Self, std::shared_ptr<Self>>(module, "KernelProfiler")
-      .def(py::init([](bool memory, bool callers, bool prompt) {
-             return std::make_shared<Self>(TraceOptions{memory, callers, prompt, false});
+      .def(py::init([](bool memory, bool callers, bool prompt, bool all_calls) {
+             return std::make_shared<Self>(TraceOptions{memory, callers, prompt, false, all_calls});
            }),
-           "memory"_a = false, "callers"_a = false, "prompt"_a = false)
+           "memory"_a = false, "callers"_a = false, "prompt"_a = false, "all_calls"_a = true)
       .def(
           "set_profiler_toolkit",
           [](Self& self, const std::string& name) { self.set_profiler_toolkit(name); },
@@ -141,6 +141,8 @@ void bind_profiler(py::module_& module) {
       .def("forked", &Self::forked)
       .def("enter", &enter_in_task)
       .def("leave", &Self::leave)
+      .def("watch_launches", &Self::watch_launches)
+      .def("now", &Self::now)
       .def("current_scope", &Self::current_scope)
       .def("begin", [](Self& self, const LaunchConfig& config, ScopeId scope,
                        uint8_t flags) { return self.toolkit()->begin(config, scope, flags); })

@@ -1,69 +1,36 @@
 #include "toolkits/activity_reader.h"
 
-#include <time.h>
-
-#include <cstdlib>
+#include <cstring>
+#include <string_view>
 #include <unordered_map>
 
 #include "cuda/cupti_api.h"
 #include "error.h"
 #include "names.h"
+#include "toolkits/cupti_clock.h"
 #include "toolkits/driver_calls.h"
 
 namespace kernelprof {
 namespace {
 
-/// How far two readings of what should be one clock may differ.
-constexpr int64_t kClockSlackNs = 60'000'000'000;
-constexpr int kClockReadings = 32;
 /// Threads may report their submissions this far out of order.
 constexpr uint32_t kRacingSubmissions = 16;
-
-constexpr const char* kForeignClock =
-    "CUPTI's timestamps are not nanoseconds of the system clock; torch.profiler, if it was used "
-    "in this process, replaces that clock for good";
-
-bool is_near(int64_t time_ns, clockid_t clock) {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return std::abs(time_ns - (now.tv_sec * 1'000'000'000 + now.tv_nsec)) < kClockSlackNs;
-}
-
-/// Correlation ids wrap around, after hours of a busy program.
-bool is_after(uint32_t correlation, uint32_t other) {
-  return static_cast<int32_t>(correlation - other) > 0;
-}
 
 void keep_latest(std::optional<uint32_t>& latest, uint32_t correlation) {
   if (correlation && (!latest || is_after(correlation, *latest))) latest = correlation;
 }
 
-/// Our time less CUPTI's. A range owns the calls inside it, which may end a microsecond before it
-/// does, so one reading that was interrupted would lose launches: the quickest of many counts.
-int64_t offset_from_cupti(const Clock& clock) {
-  int64_t offset = 0, quickest = INT64_MAX;
-  for (int reading = 0; reading < kClockReadings; ++reading) {
-    uint64_t stamp = 0;
-    const int64_t before = clock.now();
-    KP_CUPTI(cuptiGetTimestamp, &stamp);
-    if (const int64_t took = clock.now() - before; took < quickest) {
-      quickest = took;
-      offset = before + took / 2 - static_cast<int64_t>(stamp);
-    }
-  }
-  return offset;
+/// The driver's own kernels for a graph's copies and memsets have names such as memcpy32_post.
+std::optional<uint8_t> copy_kind_of(const char* kernel) {
+  const std::string_view name = kernel ? kernel : "";
+  const bool sets = name.rfind("memset", 0) == 0;
+  if (!sets && name.rfind("memcpy", 0) != 0) return std::nullopt;
+  const size_t digits = std::strspn(kernel + 6, "0123456789");
+  if (!digits || (name.size() > 6 + digits && name[6 + digits] != '_')) return std::nullopt;
+  return sets ? kMemset : uint8_t{CUPTI_ACTIVITY_MEMCPY_KIND_UNKNOWN};
 }
 
 }  // namespace
-
-void require_system_clock() {
-  uint64_t stamp = 0;
-  KP_CUPTI(cuptiGetTimestamp, &stamp);
-  // The second is CUPTI's clock under WSL.
-  if (!is_near(stamp, CLOCK_REALTIME) && !is_near(stamp, CLOCK_MONOTONIC_RAW)) {
-    throw Error(kForeignClock);
-  }
-}
 
 /// The reading of one buffer. The fields that it reads lie at the same offsets in every version
 /// of these records from CUPTI 12.6 to 13.5.
@@ -72,21 +39,23 @@ class ActivityReader::Walk {
   Walk(ActivityReader& reader, std::vector<cudaOccDeviceProp> limits)
       : reader_(reader), limits_(std::move(limits)), now_ns_(reader.owner_.clock.now()) {}
 
-  void add(const CUpti_Activity& record) {
+  void add(CUpti_Activity& record) {
     switch (record.kind) {
       case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
-        return add_kernel(reinterpret_cast<const CUpti_ActivityKernel9&>(record));
+        return add_kernel(reinterpret_cast<CUpti_ActivityKernel9&>(record));
       case CUPTI_ACTIVITY_KIND_MEMCPY: {
-        const auto& copy = reinterpret_cast<const CUpti_ActivityMemcpy5&>(record);
-        return add_copy(copy, copy.copyKind, copy.srcKind, copy.dstKind);
+        auto& copy = reinterpret_cast<CUpti_ActivityMemcpy5&>(record);
+        return add_copy(copy, copy.bytes, copy.copyKind, copy.srcKind, copy.dstKind);
       }
       case CUPTI_ACTIVITY_KIND_MEMCPY2: {
-        const auto& copy = reinterpret_cast<const CUpti_ActivityMemcpyPtoP4&>(record);
-        return add_copy(copy, CUPTI_ACTIVITY_MEMCPY_KIND_PTOP, copy.srcKind, copy.dstKind);
+        auto& copy = reinterpret_cast<CUpti_ActivityMemcpyPtoP4&>(record);
+        return add_copy(copy, copy.bytes, CUPTI_ACTIVITY_MEMCPY_KIND_PTOP, copy.srcKind,
+                        copy.dstKind);
       }
       case CUPTI_ACTIVITY_KIND_MEMSET: {
-        const auto& set = reinterpret_cast<const CUpti_ActivityMemset4&>(record);
-        return add_copy(set, kMemset, CUPTI_ACTIVITY_MEMORY_KIND_UNKNOWN, set.memoryKind);
+        auto& set = reinterpret_cast<CUpti_ActivityMemset4&>(record);
+        return add_copy(set, set.bytes, kMemset, CUPTI_ACTIVITY_MEMORY_KIND_UNKNOWN,
+                        set.memoryKind);
       }
       case CUPTI_ACTIVITY_KIND_DRIVER:
         return add_call(reinterpret_cast<const CUpti_ActivityAPI&>(record), driver_functions_);
@@ -105,8 +74,20 @@ class ActivityReader::Walk {
       std::lock_guard lock(reader_.mutex_);
       keep_latest(reader_.latest_read_, *latest_);
     }
+    Sink& sink = *reader_.owner_.sink;
     if (foreign_clock_) {
-      reader_.owner_.sink->warn(std::string("Some times were discarded: ") + kForeignClock + ".");
+      note_foreign_clock();
+      sink.warn(std::string("Some times were discarded: ") + kForeignClock + ".");
+    }
+    if (stray_nodes_) {
+      sink.warn(
+          "Some of a graph's work is in no region, as CUPTI did not say which call launched it. "
+          "Before 13.1 Update 1, it does so only in a process's first profile.");
+    }
+    if (disguised_copies_) {
+      sink.warn(
+          "Some copies and memsets in a graph have no size or direction: CUPTI reports them as "
+          "kernels if the graph was built before the profile began.");
     }
     return gpu_ns_;
   }
@@ -125,6 +106,16 @@ class ActivityReader::Walk {
     return reader_.correlations_.is_hidden(activity.correlationId);
   }
 
+  /// As `hidden`, for GPU work, whose id it clears if that is wrong.
+  template <class Activity>
+  bool left_out(Activity& activity) {
+    if (activity.graphId && !reader_.correlations_.origin(activity.correlationId).is_graph) {
+      activity.correlationId = 0;
+      stray_nodes_ = true;
+    }
+    return hidden(activity) || activity.correlationId > reader_.last_correlation_;
+  }
+
   int64_t host_time(uint64_t stamp) {
     if (stamp == 0) return kAbsent;
     const int64_t time = static_cast<int64_t>(stamp) + reader_.cupti_to_host_ns_;
@@ -135,7 +126,7 @@ class ActivityReader::Walk {
 
   template <class Activity, class Record>
   void copy_times(const Activity& from, Record& to) {
-    to.correlation = from.correlationId;
+    to.correlation = reader_.correlations_.unique(from.correlationId);
     to.start_ns = from.end < from.start ? kAbsent : host_time(from.start);
     to.duration_ns = to.start_ns == kAbsent ? kAbsent : static_cast<int64_t>(from.end - from.start);
   }
@@ -155,12 +146,11 @@ class ActivityReader::Walk {
   }
 
   template <class Activity>
-  void add_copy(const Activity& activity, uint8_t kind, uint8_t source, uint8_t target) {
-    // A hidden one is CUPTI's own, to restore memory between passes.
-    if (hidden(activity) || activity.correlationId > reader_.last_correlation_) return;
+  void add_copy(Activity& activity, int64_t bytes, uint8_t kind, uint8_t source, uint8_t target) {
+    if (left_out(activity)) return;  // CUPTI's own restore memory between passes
     Copy& copy = batch_.copies.emplace_back();
     copy_common(activity, copy);
-    copy.bytes = static_cast<int64_t>(activity.bytes);
+    copy.bytes = bytes;
     copy.kind = kind;
     copy.source_memory = source;
     copy.target_memory = target;
@@ -180,15 +170,20 @@ class ActivityReader::Walk {
     if (hidden(activity) || host_time(activity.timestamp) > reader_.last_ns_) return;
     batch_.allocations.push_back(
         {host_time(activity.timestamp), static_cast<int64_t>(activity.bytes),
-         static_cast<int64_t>(activity.address), activity.correlationId,
+         static_cast<int64_t>(activity.address),
+         reader_.correlations_.unique(activity.correlationId),
          reader_.correlations_.origin(activity.correlationId).caller,
          static_cast<int16_t>(activity.deviceId), static_cast<uint8_t>(activity.memoryKind),
          activity.memoryOperationType == CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE});
   }
 
-  void add_kernel(const CUpti_ActivityKernel9& activity) {
-    // A hidden one is recorded with its counters.
-    if (hidden(activity) || activity.correlationId > reader_.last_correlation_) return;
+  void add_kernel(CUpti_ActivityKernel9& activity) {
+    if (const auto kind = activity.graphId ? copy_kind_of(activity.name) : std::nullopt) {
+      disguised_copies_ = true;
+      constexpr auto kUnknown = CUPTI_ACTIVITY_MEMORY_KIND_UNKNOWN;
+      return add_copy(activity, kAbsent, *kind, kUnknown, kUnknown);
+    }
+    if (left_out(activity)) return;  // a replayed one is recorded with its counters
     Launch& launch = batch_.launches.emplace_back();
     if (copy_common(activity, launch).is_trial) launch.flags |= kTrial;
     launch.grid[0] = activity.gridX;
@@ -218,7 +213,10 @@ class ActivityReader::Walk {
       kernel.resources = resources;
       kernel.active_blocks = active_blocks_per_sm(limits_[activity.deviceId], resources);
     }
-    launch.active_blocks_per_sm = static_cast<int16_t>(kernel.active_blocks);
+    launch.active_blocks_per_sm = static_cast<int16_t>(
+        within_clusters(kernel.active_blocks, activity.maxActiveClusters,
+                        activity.clusterX * activity.clusterY * activity.clusterZ,
+                        limits_[activity.deviceId].numSms));
   }
 
   ActivityReader& reader_;
@@ -230,14 +228,15 @@ class ActivityReader::Walk {
   std::optional<uint32_t> latest_;
   int64_t gpu_ns_ = 0;
   bool foreign_clock_ = false;
+  bool stray_nodes_ = false;
+  bool disguised_copies_ = false;
   /// By the address of the name, which is only known to mean one thing within a buffer.
   std::unordered_map<const char*, Kernel> kernels_;
 };
 
 ActivityReader::ActivityReader(const Owner& owner, Correlations& correlations)
     : owner_(owner), correlations_(correlations) {
-  require_system_clock();
-  cupti_to_host_ns_ = offset_from_cupti(owner_.clock);
+  cupti_to_host_ns_ = synchronize_clocks(owner_.clock);
   began_ns_ = owner_.clock.now();
 }
 
@@ -251,8 +250,8 @@ void ActivityReader::set_occupancy_limits(std::vector<cudaOccDeviceProp> limits)
   limits_ = std::move(limits);
 }
 
-void ActivityReader::ignore_after(uint32_t correlation) {
-  last_correlation_ = correlation + kRacingSubmissions;
+void ActivityReader::ignore_after(std::optional<uint32_t> correlation) {
+  if (correlation) last_correlation_ = *correlation + kRacingSubmissions;
   last_ns_ = owner_.clock.now();
 }
 

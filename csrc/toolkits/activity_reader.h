@@ -13,20 +13,17 @@
 
 namespace kernelprof {
 
-/// Throws if another tool has replaced CUPTI's clock.
-void require_system_clock();
-
 /// Turns CUPTI's activity buffers into our records. It makes no CUDA call, as it runs on CUPTI's
 /// own thread.
 class ActivityReader {
  public:
-  /// Throws if another tool has replaced CUPTI's clock.
+  /// Throws if another tool has replaced CUPTI's clock for good.
   ActivityReader(const Owner& owner, Correlations& correlations);
 
   /// By device index.
   void set_occupancy_limits(std::vector<cudaOccDeviceProp> limits);
   /// Leaves out the work of later submissions than that one, and the calls that begin from now.
-  void ignore_after(uint32_t correlation);
+  void ignore_after(std::optional<uint32_t> correlation);
   /// Returns the GPU time of the buffer's work.
   int64_t read(uint8_t* buffer, size_t valid_bytes);
   /// Whether a record of that call, or of a later one, has been read.

@@ -12,6 +12,11 @@
 
 namespace kernelprof {
 
+/// Correlation ids wrap around, after hours of a busy program.
+inline bool is_after(uint32_t correlation, uint32_t other) {
+  return static_cast<int32_t>(correlation - other) > 0;
+}
+
 /// What was known on the calling thread about each call, by CUPTI's correlation id.
 class Correlations {
  public:
@@ -19,7 +24,23 @@ class Correlations {
     ScopeId scope = kNoScope;
     uint32_t caller = 0;
     bool is_trial = false;
+    bool is_graph = false;
   };
+
+  /// The id to record. CUPTI's own may start again with each subscription, and records of several
+  /// are joined by it, so then they are moved past those that the process has used.
+  uint32_t unique(uint32_t correlation) {
+    if (!correlation) return 0;
+    std::call_once(first_id_, [&] {
+      // The first that we see need not be the lowest, so after few ids a new start would not show.
+      if (highest_ >= kFewIds && is_after(correlation, highest_)) return;
+      offset_ += highest_.exchange(0);
+    });
+    for (uint32_t seen = highest_; !seen || is_after(correlation, seen);) {
+      if (highest_.compare_exchange_weak(seen, correlation)) break;
+    }
+    return correlation + offset_;
+  }
 
   void set_origin(uint32_t correlation, Origin origin) {
     std::lock_guard lock(mutex_);
@@ -61,6 +82,9 @@ class Correlations {
   /// Nothing says which of a call's records is its last, so a used entry outlives this many others.
   static constexpr size_t kRecent = 1 << 17;
 
+  static constexpr uint32_t kFewIds = 1 << 16;
+  static inline std::atomic<uint32_t> highest_{0}, offset_{0};
+
   struct Entry {
     uint32_t correlation;
     Origin origin;
@@ -79,6 +103,7 @@ class Correlations {
                    recent);
   }
 
+  std::once_flag first_id_;
   std::mutex mutex_;
   GuardedPool memory_;
   std::pmr::deque<Entry> entries_{memory_.get()};

@@ -7,16 +7,17 @@
 #include <utility>
 
 #include "cuda/cupti_api.h"
-#include "cuda/device.h"
 #include "cuda/driver.h"
 #include "error.h"
 #include "names.h"
+#include "toolkits/blind_spots.h"
 
 namespace kernelprof {
 namespace {
 
 constexpr const char* kDuration = "gpu__time_duration.sum";
 constexpr const char* kNoCounters = "Counters are unavailable, though timing still works";
+constexpr const char* kStillHeld = "The GPU's counters are still held";
 constexpr const char* kCountersLost = "Some launches have no counters";
 
 /// How this thread holds a collector's gate, and for which call.
@@ -78,17 +79,33 @@ void CounterCollector::configure(const CounterOptions& options) {
   enabled_ = !options.metrics.empty();
 }
 
+void CounterCollector::release() { attempt(*owner_.sink, kStillHeld, free_counters); }
+
+void CounterCollector::let_go(bool may_switch) {
+  if (!counters_holder() || hold.collector == serial_) return;
+  std::unique_lock alone(gate_, std::defer_lock);
+  if (!acquire(alone) || !counters_holder()) return;
+  const OwnCalls hidden;
+  attempt(*owner_.sink, kStillHeld, [&] {
+    std::optional<CurrentContext> in;
+    if (may_switch) in.emplace(counters_holder());
+    free_counters();
+  });
+}
+
 void CounterCollector::before_launch(const LaunchCall& call, bool may_wait) {
   if (hold.collector == serial_) return;  // one launch call inside another
   std::shared_lock shared(gate_, std::defer_lock);
   if (!acquire(shared) || !enabled_) return;
   const uint32_t symbol = call.symbol ? symbols().intern(call.symbol) : 0;
-  if (symbol && may_wait && selector_->select(symbol, call.scope)) {
+  const bool is_chosen = symbol && may_wait && selector_->select(symbol, call.scope);
+  if (is_chosen || counters_holder()) {
     shared.unlock();
     std::unique_lock alone(gate_, std::defer_lock);
     if (!acquire(alone) || !enabled_) return;
     const OwnCalls hidden;
-    start_replay(call, symbol);
+    if (is_chosen) start_replay(call, symbol);
+    if (!range_) release();
     alone.release();
     hold = {serial_, call.correlation, true};
   } else {
@@ -97,7 +114,7 @@ void CounterCollector::before_launch(const LaunchCall& call, bool may_wait) {
   }
 }
 
-void CounterCollector::after_launch(CUcontext context, uint32_t correlation, CUresult result) {
+void CounterCollector::after_launch(uint32_t correlation, CUresult result) {
   if (hold.collector != serial_ || hold.correlation != correlation) return;
   hold.collector = 0;
   if (!hold.alone) return gate_.unlock_shared();
@@ -108,7 +125,6 @@ void CounterCollector::after_launch(CUcontext context, uint32_t correlation, CUr
     attempt(*owner_.sink, kCountersLost, [&] { finish_replay(); });
   }
   range_.reset();
-  attempt(*owner_.sink, "The GPU's counters are still held", [&] { free_counters(context); });
 }
 
 CounterCollector::DeviceCounters& CounterCollector::counters_of(CUcontext context, int index) {
@@ -138,31 +154,31 @@ std::shared_ptr<MetricSet> CounterCollector::next_metrics(const DeviceCounters& 
 void CounterCollector::start_replay(const LaunchCall& call, uint32_t symbol) {
   Sink& sink = *owner_.sink;
   replayed_ = {};
+  context_ = call.context;
+  stream_ = call.config.stream;
   DeviceCounters* device = nullptr;
-  attempt(sink, kNoCounters, [&] {
-    replayed_.device = static_cast<int16_t>(current_device());
+  const bool has_counters = attempt(sink, kNoCounters, [&] {
+    uint32_t index = 0;
+    KP_CUPTI(cuptiGetDeviceId, call.context, &index);
+    replayed_.device = static_cast<int16_t>(index);
     device = &counters_of(call.context, replayed_.device);
   });
-  if (!device || !device->metrics) return;
+  if (!has_counters) return name_obstacle();
+  if (!device->metrics) return;
   shape_ = {symbol, replayed_.device, call.config.grid, call.config.block};
   metrics_.reset();
   attempt(sink, kCountersLost, [&] { metrics_ = next_metrics(*device); });
   if (!metrics_) return;
 
-  attempt(sink, "Some replayed launches have no stream",
-          [&] { replayed_.stream = stream_id(call.context, call.config.stream); });
-  const bool ready = attempt(sink, kCountersLost, [&] {
-    read_attributes(call.config, replayed_);
-    KP_CUDA(cuCtxSynchronize);  // work still running would be counted too
-  });
-  if (!ready) return;
+  // Work still running would be counted too.
+  if (!attempt(sink, kCountersLost, [] { KP_CUDA(cuCtxSynchronize); }) || !describe(call)) return;
   if (!attempt(sink, kNoCounters,
-               [&] { range_ = std::make_unique<RangeProfiler>(call.context, *metrics_); })) {
+               [&] { range_ = std::make_unique<Replay>(call.context, metrics_); })) {
     device->metrics.reset();
-    return;
+    return name_obstacle();
   }
   replayed_.start_ns = owner_.clock.now();
-  replayed_.correlation = call.correlation;
+  replayed_.correlation = correlations_.unique(call.correlation);
   replayed_.symbol = symbol;
   replayed_.flags |= kReplayed;
   replayed_.scope = call.scope.scope;
@@ -170,14 +186,49 @@ void CounterCollector::start_replay(const LaunchCall& call, uint32_t symbol) {
   correlations_.hide(call.correlation);
 }
 
-void CounterCollector::finish_replay() {
-  Batch batch;
-  attempt(*owner_.sink, kCountersLost, [&] { read_counters(batch); });
-  batch.launches.push_back(replayed_);
-  owner_.sink->write(batch);
+/// False if it will not run in the context whose counters we can read here.
+bool CounterCollector::describe(const LaunchCall& call) {
+  Sink& sink = *owner_.sink;
+  bool is_foreign = false;
+  copy_shape(call.config, replayed_);
+  attempt(sink, "Some replayed launches have no registers, shared memory or occupancy", [&] {
+    const auto ask = [launch = replayed_, context = context_, config = call.config] {
+      const CurrentContext in(context);
+      std::pair answer{context_of(config.stream) != context, launch};
+      if (!answer.first) read_attributes(config, answer.second);
+      return answer;
+    };
+    std::tie(is_foreign, replayed_) = errands_.run(ask);
+  });
+  if (is_foreign) {
+    sink.warn(std::string(kCountersLost) +
+              ": their stream belongs to another context than the one that was current.");
+    name_obstacle();
+    return false;
+  }
+  attempt(sink, "Some replayed launches have no stream",
+          [&] { replayed_.stream = stream_id(call.context, call.config.stream); });
+  return true;
 }
 
-void CounterCollector::read_counters(Batch& batch) {
+void CounterCollector::name_obstacle() {
+  attempt(*owner_.sink, "Why there are no counters could not be asked", [&] {
+    const std::string why = errands_.run(
+        [context = context_, stream = stream_] { return counter_obstacle(context, stream); });
+    if (!why.empty()) owner_.sink->warn(why);
+  });
+}
+
+void CounterCollector::finish_replay() {
+  Batch batch;
+  bool has_all = false;
+  attempt(*owner_.sink, kCountersLost, [&] { has_all = read_counters(batch); });
+  batch.launches.push_back(replayed_);
+  owner_.sink->write(batch);
+  if (!has_all) name_obstacle();
+}
+
+bool CounterCollector::read_counters(Batch& batch) {
   const Image& image = range_->finish();
   const std::vector<double> values = metrics_->evaluate(image, 0);
   std::map<std::string, double> measured;
@@ -200,6 +251,7 @@ void CounterCollector::read_counters(Batch& batch) {
   if (!options_.image_folder.empty()) {
     save(image, options_.image_folder + "/" + std::to_string(replayed_.correlation) + ".counters");
   }
+  return measured.size() == values.size();
 }
 
 }  // namespace kernelprof

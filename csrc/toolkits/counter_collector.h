@@ -9,6 +9,7 @@
 
 #include "metrics/range_profiler.h"
 #include "toolkits/correlations.h"
+#include "toolkits/errands.h"
 #include "toolkits/launch_selector.h"
 #include "toolkits/toolkit.h"
 
@@ -29,8 +30,8 @@ struct LaunchCall {
 /// another launch, no capacity runs out, and the launches in between are traced as usual.
 class CounterCollector {
  public:
-  CounterCollector(const Owner& owner, Correlations& correlations)
-      : owner_(owner), correlations_(correlations) {}
+  CounterCollector(const Owner& owner, Correlations& correlations, Errands& errands)
+      : owner_(owner), correlations_(correlations), errands_(errands) {}
   ~CounterCollector();
 
   /// Waits for launch calls under way. Options without metrics turn counters off.
@@ -39,10 +40,14 @@ class CounterCollector {
   /// For when CUPTI has shut itself down: the launch calls under way will never report their exit.
   void abandon();
 
+  /// Gives the counters back, so that what follows is traced and timed as usual. Outside a
+  /// callback, `may_switch` lets it make their context current for that.
+  void let_go(bool may_switch = false);
+
   /// `may_wait` is false while synchronising would break a graph capture.
   void before_launch(const LaunchCall& call, bool may_wait);
   /// Must follow `before_launch` on its thread; harmless otherwise.
-  void after_launch(CUcontext context, uint32_t correlation, CUresult result);
+  void after_launch(uint32_t correlation, CUresult result);
 
  private:
   struct DeviceCounters {
@@ -61,11 +66,15 @@ class CounterCollector {
   /// What to read for `shape_` now; null if nothing.
   std::shared_ptr<MetricSet> next_metrics(const DeviceCounters& device);
   void start_replay(const LaunchCall& call, uint32_t symbol);
+  bool describe(const LaunchCall& call);
   void finish_replay();
-  void read_counters(Batch& batch);
+  bool read_counters(Batch& batch);
+  void name_obstacle();
+  void release();
 
   const Owner owner_;
   Correlations& correlations_;
+  Errands& errands_;
   const uint64_t serial_ = next_serial();
   std::atomic<bool> enabled_{false};
   std::atomic<bool> abandoned_{false};
@@ -79,7 +88,9 @@ class CounterCollector {
 
   // The replay under way.
   std::shared_ptr<MetricSet> metrics_;
-  std::unique_ptr<RangeProfiler> range_;
+  std::unique_ptr<Replay> range_;
+  CUcontext context_ = nullptr;
+  CUstream stream_ = nullptr;
   Shape shape_;
   Launch replayed_;
 };

@@ -11,9 +11,11 @@
 #include "profiler.h"
 #include "run/run.h"
 #include "toolkits/activity_reader.h"
+#include "toolkits/blind_spots.h"
 #include "toolkits/context_tracker.h"
 #include "toolkits/counter_collector.h"
 #include "toolkits/driver_calls.h"
+#include "toolkits/launch_watch.h"
 #include "toolkits/subscription.h"
 #include "toolkits/toolkit.h"
 
@@ -21,6 +23,7 @@ namespace kernelprof {
 namespace {
 
 constexpr const char* kIncomplete = "The trace may be incomplete";
+constexpr const char* kNoDevices = "The devices could not be read";
 constexpr const char* kNotReleased = "CUPTI was not released cleanly";
 
 /// The first version whose record layouts we have not seen.
@@ -30,7 +33,7 @@ constexpr int64_t kPollingNs = 1'000'000'000;
 class CuptiToolkit final : public Toolkit, Listener {
  public:
   explicit CuptiToolkit(const Owner& owner)
-      : owner_(owner), sink_(*owner.sink), counters_(owner, correlations_) {
+      : owner_(owner), sink_(*owner.sink), counters_(owner, correlations_, errands_) {
     driver();
     if (!owner.options.is_the_runs) loan_.emplace(owner.options.prompt ? owner.profiler : nullptr);
     subscription_.emplace();
@@ -39,22 +42,37 @@ class CuptiToolkit final : public Toolkit, Listener {
       sink_.warn("CUPTI " + std::to_string(version) +
                  " is newer than any whose records kernelprof knows; check the results.");
     }
-    std::vector<CUpti_CallbackId> watched;
+    // The run starts while the driver does, and cannot ask it anything yet.
+    if (!owner.options.is_the_runs) attempt(sink_, kNoDevices, [&] { read_devices(false); });
+    std::vector<CUpti_CallbackId> watched, submissions;
     kinds_ = driver_call_kinds();
     for (CUpti_CallbackId id = 0; id < kinds_.size(); ++id) {
-      const bool needless = kinds_[id] == CallKind::kAllocation && !traces_allocators();
-      if (kinds_[id] != CallKind::kIgnored && !needless) watched.push_back(id);
+      const CallKind kind = kinds_[id];
+      const bool needless = kind == CallKind::kAllocation && !traces_allocators();
+      if (kind != CallKind::kIgnored && !needless) watched.push_back(id);
+      if (kind == CallKind::kKernel || kind == CallKind::kCopy) submissions.push_back(id);
     }
+    launches_.emplace(sink_, owner.profiler->launches_unwatched, std::move(submissions),
+                      [this] { return needs_every_launch() || sink_.has_open_scopes(); });
     subscription_->start(*this, watched, owner.options);
     serial_ = next_serial();
   }
 
+  ~CuptiToolkit() override { launches_->finish(); }
+
   bool set_counters(const CounterOptions& options) override {
     counters_.configure(options);
+    watch_launches();
     return true;
   }
 
-  void wait() override { contexts_.synchronize_all(sink_); }
+  void watch_launches() override { launches_->resume(); }
+
+  void wait() override {
+    if (!Subscription::cupti_is_gone()) counters_.let_go(true);
+    attempt(sink_, kNoDevices, [&] { read_devices(false); });
+    contexts_.synchronize_all(sink_, launches_->has_missed_any());
+  }
 
   void deliver() override {
     std::lock_guard lock(control_);
@@ -76,13 +94,18 @@ class CuptiToolkit final : public Toolkit, Listener {
 
   void stop(Ending ending) override {
     if (ending == Ending::kPoll) {
-      reader_->ignore_after(last_submission_);
-      poll();
+      // Unless every submission was seen, it takes the next one to tell which were before now.
+      cuts_at_next_ = launches_->has_missed_any();
+      reader_->ignore_after(cuts_at_next_ ? std::nullopt : std::optional(last_submission_.load()));
+      watch_launches();
     }
+    launches_->finish();
+    if (ending == Ending::kPoll) poll();
     std::unique_lock lock(control_);
     if (!subscription_) return;
     counters_.configure({});
     if (ending == Ending::kWait) wait();
+    if (ending == Ending::kPoll && !Subscription::cupti_is_gone()) counters_.let_go();
     attempt_or_lose([&] {
       subscription_->drain();
       if (Subscription::cupti_is_gone()) return;
@@ -97,6 +120,9 @@ class CuptiToolkit final : public Toolkit, Listener {
 
  private:
   bool traces_allocators() const { return owner_.options.memory && owner_.options.callers; }
+  bool needs_every_launch() const {
+    return owner_.options.callers || counters_.enabled() || function_labels_.any();
+  }
   Caller caller() const { return owner_.options.callers ? current_caller() : Caller{}; }
 
   /// For a step whose failure costs records.
@@ -140,20 +166,41 @@ class CuptiToolkit final : public Toolkit, Listener {
         } else {
           on_exit(id, call);
         }
-      } else if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) {
-        const BlockedSignals while_allocating;
-        Batch batch;
-        batch.allocations.push_back(
-            {owner_.clock.now(), kAbsent, kAbsent, 0, caller().id, kAbsent, kContextMemory, false});
-        sink_.write(batch);
-        // That the GPU was used at all must outlive even an immediate crash.
-        if (owner_.options.prompt) owner_.profiler->flush();
       } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
-        contexts_.destroyed(static_cast<const CUpti_ResourceData*>(data)->context);
+        on_resource(id, *static_cast<const CUpti_ResourceData*>(data));
       } else if (domain == CUPTI_CB_DOMAIN_STATE) {
         on_state(id, static_cast<const CUpti_StateData*>(data)->notification.message);
       }
     });
+  }
+
+  void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& resource) {
+    switch (id) {
+      case CUPTI_CBID_RESOURCE_CONTEXT_CREATED:
+        contexts_.created(resource.context);
+        if (owner_.options.memory) record_context();
+        return;
+      case CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:
+        if (counters_holder() == resource.context) counters_.let_go();
+        return contexts_.destroyed(resource.context);
+      case CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING:
+        return contexts_.destroyed(resource.resourceHandle.stream);
+      case CUPTI_CBID_RESOURCE_MODULE_LOADED:
+        return modules_.loaded(
+            *static_cast<CUpti_ModuleResourceData*>(resource.resourceDescriptor));
+      case CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
+        return modules_.unloaded();
+    }
+  }
+
+  void record_context() {
+    const BlockedSignals while_allocating;
+    Batch batch;
+    batch.allocations.push_back(
+        {owner_.clock.now(), kAbsent, kAbsent, 0, caller().id, kAbsent, kContextMemory, false});
+    sink_.write(batch);
+    // That the GPU was used at all must outlive even an immediate crash.
+    if (owner_.options.prompt) owner_.profiler->flush();
   }
 
   void on_state(CUpti_CallbackId id, const char* message) {
@@ -183,6 +230,7 @@ class CuptiToolkit final : public Toolkit, Listener {
             static_cast<const cuCtxDestroy_v2_params*>(call.functionParams)->ctx);
         [[fallthrough]];
       case CallKind::kResetContext:  // its records would go with it
+        counters_.let_go();
         return KP_CUPTI(cuptiActivityFlushAll, 0);
       default:
         return;
@@ -191,9 +239,14 @@ class CuptiToolkit final : public Toolkit, Listener {
 
   /// Inside a runtime call, our own calls have the id of the program's launch.
   void hide_if_ours(uint32_t correlation) {
-    const ThreadState& thread = this_thread();
-    if (thread.calls_for_us && correlation != thread.last_submission.correlation) {
-      correlations_.hide(correlation);
+    ThreadState& thread = this_thread();
+    Submission& last = thread.last_submission;
+    if (!thread.calls_for_us || correlation == last.correlation) return;
+    correlations_.hide(correlation);
+    // Its record then stands in for the last submission's. A replay's own wait may have none.
+    if (launches_->has_missed_any() && !counters_.enabled()) {
+      last.toolkit = serial_;
+      last.correlation = correlation;
     }
   }
 
@@ -204,13 +257,15 @@ class CuptiToolkit final : public Toolkit, Listener {
     last.correlation = call.correlationId;
     last_submission_.store(call.correlationId, std::memory_order_relaxed);
 
+    if (cuts_at_next_ && cuts_at_next_.exchange(false)) reader_->ignore_after(last.correlation - 1);
+
     const auto config = launch_arguments(id, call.functionParams);
     if (contexts_.submitted(last, call.context)) {
-      attempt(sink_, "The devices could not be read", [&] { read_devices(); });
+      attempt(sink_, kNoDevices, [&] { read_devices(true); });
     }
     if (config) {
-      attempt(sink_, "A graph capture may have gone unnoticed",
-              [&] { contexts_.look_for_capture(last, config->stream); });
+      attempt(sink_, "A graph capture, or a stream of another context, may have gone unnoticed",
+              [&] { contexts_.look_at(last, config->stream); });
     }
 
     const auto function = reinterpret_cast<uintptr_t>(config ? config->function : nullptr);
@@ -221,10 +276,14 @@ class CuptiToolkit final : public Toolkit, Listener {
     const Caller made_by = caller();
     const bool is_trial = thread.tunes || made_by.tunes;
     const Attribution scope = sink_.submit(labelled ? labelled : around, is_trial);
-    if (scope.scope || made_by.id || is_trial) {
-      correlations_.set_origin(call.correlationId, {scope.scope, made_by.id, is_trial});
+    const bool is_graph = kind == CallKind::kGraph;
+    if (scope.scope || made_by.id || is_trial || is_graph) {
+      correlations_.set_origin(call.correlationId, {scope.scope, made_by.id, is_trial, is_graph});
     }
-    if (kind != CallKind::kCopy && counters_.enabled()) {
+    if (!is_graph) launches_->saw(scope.scope || is_trial || needs_every_launch());
+    if (kind == CallKind::kCopy) {
+      counters_.let_go();
+    } else if (counters_.enabled()) {
       const char* symbol = config && !is_trial ? call.symbolName : nullptr;
       counters_.before_launch({call.context, call.correlationId, symbol,
                                config.value_or(LaunchConfig{}), scope, made_by.id},
@@ -241,7 +300,7 @@ class CuptiToolkit final : public Toolkit, Listener {
     } else if (kind == CallKind::kEndCapture) {
       if (ends_capture(result)) contexts_.capture_ended();
     } else if (kind == CallKind::kKernel || kind == CallKind::kGraph) {
-      counters_.after_launch(call.context, call.correlationId, result);
+      counters_.after_launch(call.correlationId, result);
     }
   }
 
@@ -251,12 +310,19 @@ class CuptiToolkit final : public Toolkit, Listener {
            result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
   }
 
-  void read_devices() {
+  void read_devices(bool in_callback) {
+    if (has_devices_) return;
     const BlockedSignals while_allocating;
-    std::vector<cudaOccDeviceProp> limits;
-    for (const Device& device : devices()) limits.push_back(read_occupancy_limits(device.index));
+    const auto read = [sink = owner_.sink] {
+      std::vector<cudaOccDeviceProp> limits;
+      for (const Device& device : devices()) limits.push_back(read_occupancy_limits(device.index));
+      note_devices(*sink);
+      return limits;
+    };
+    auto limits = in_callback ? errands_.run(read) : read();
+    if (limits.empty()) return;
     reader_->set_occupancy_limits(std::move(limits));
-    note_devices(sink_);
+    has_devices_ = true;
   }
 
   const Owner owner_;
@@ -266,10 +332,15 @@ class CuptiToolkit final : public Toolkit, Listener {
   std::atomic<uint64_t> serial_{0};
   std::atomic<uint32_t> last_submission_{0};
   std::vector<CallKind> kinds_;
+  std::atomic<bool> cuts_at_next_{false};
+  std::atomic<bool> has_devices_{false};
   Correlations correlations_;
-  ContextTracker contexts_;
+  Errands errands_;
+  ContextTracker contexts_{errands_};
+  ModuleWatch modules_{sink_};
   CounterCollector counters_;
   std::optional<ActivityReader> reader_;
+  std::optional<LaunchWatch> launches_;
   /// Orders flushing and stopping. No callback takes it, so it may be held across CUPTI calls.
   std::mutex control_;
   std::optional<Run::Loan> loan_;

@@ -40,6 +40,13 @@ bool is_chatter(std::string_view name) {
   return false;
 }
 
+bool gives_work(std::string_view name) {
+  for (const char* part : {"Launch", "Memcpy", "Memset", "cuCtxSynchronize"}) {
+    if (name.find(part) != name.npos) return true;
+  }
+  return false;
+}
+
 const ApiFunctions* list_functions(CUpti_CallbackDomain domain) {
   auto functions = std::make_unique<ApiFunctions>();
   functions->names.resize(kIdLimit);
@@ -51,6 +58,7 @@ const ApiFunctions* list_functions(CUpti_CallbackDomain domain) {
     if (!name) continue;
     functions->names[id] = symbols().intern(name);
     if (is_chatter(name)) functions->chatter.push_back(id);
+    if (!gives_work(name)) functions->workless.push_back(id);
   }
   return functions.release();
 }
@@ -78,7 +86,14 @@ template <class Params>
 std::optional<LaunchConfig> extended_launch(const void* params, bool per_thread) {
   const auto& arguments = *static_cast<const Params*>(params);
   if (!arguments.config) return std::nullopt;
-  return config_of(arguments.f, *arguments.config, per_thread);
+  LaunchConfig config = config_of(arguments.f, *arguments.config, per_thread);
+  for (unsigned i = 0; arguments.config->attrs && i < arguments.config->numAttrs; ++i) {
+    const CUlaunchAttribute& attribute = arguments.config->attrs[i];
+    if (attribute.id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) continue;
+    const auto& cluster = attribute.value.clusterDim;
+    config.cluster = {cluster.x, cluster.y, cluster.z};
+  }
+  return config;
 }
 
 }  // namespace

@@ -29,6 +29,8 @@ struct ApiFunctions {
   std::vector<uint32_t> names;  ///< in `symbols()`; 0 for no such id
   /// Those that only ask or set something. Frameworks make dozens of such calls per launch.
   std::vector<CUpti_CallbackId> chatter;
+  /// All but launches and copies, whose records give GPU work its ids, and the wait that we use.
+  std::vector<CUpti_CallbackId> workless;
 };
 const ApiFunctions& api_functions(CUpti_CallbackDomain domain);
 

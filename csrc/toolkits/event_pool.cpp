@@ -25,7 +25,7 @@ int64_t elapsed_ns(CUevent from, CUevent to) {
 EventPool::EventPool(const Clock& clock)
     : context_(current_context()),
       device_(current_device()),
-      is_primary_(is_primary(context_, device_)) {
+      is_primary_(context_ == primary_context(device_)) {
   KP_CUDA(cuCtxGetId, context_, &context_id_);
   try {
     place_base(clock);

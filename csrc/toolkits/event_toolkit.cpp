@@ -41,10 +41,12 @@ class EventToolkit final : public Toolkit {
 
     bool capturing = false;
     attempt(sink_, kUntimed, [&] {
-      const CUcontext context = current_context();
-      if (!context) return;  // the call that we bracket may yet create one
+      if (!current_context()) return;  // the call that we bracket may yet create one
       capturing = is_capturing(config.stream);
-      if (!capturing) record_start(context, config, pair);
+      if (capturing) return;
+      const CUcontext context = context_of(config.stream);
+      const CurrentContext in(context);
+      record_start(context, config, pair);
     });
     if (!capturing) return ticket;
     open_.erase(ticket);

@@ -5,8 +5,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <thread>
@@ -16,7 +14,8 @@
 #include "cuda/driver.h"
 #include "error.h"
 #include "metrics/range_profiler.h"
-#include "toolkits/activity_reader.h"
+#include "toolkits/activity_buffers.h"
+#include "toolkits/cupti_clock.h"
 #include "toolkits/driver_calls.h"
 
 namespace kernelprof {
@@ -43,15 +42,7 @@ std::atomic<pid_t> attached_in{0};
 std::atomic<Listener*> current_listener{nullptr};
 std::atomic<int> calls_under_way{0};
 
-/// The buffers that CUPTI has of us. A tool that traces without subscribing may have lent it
-/// others, which come to us too and must not be freed.
-struct Buffers {
-  std::mutex mutex;
-  std::set<uint8_t*> lent;
-  /// Its pages are mapped already, which a launching thread would otherwise pay for.
-  uint8_t* spare = nullptr;
-};
-Buffers& buffers = *new Buffers;
+ActivityBuffers& buffers = *new ActivityBuffers;
 
 template <class Action>
 void with_listener(Action&& action) {
@@ -72,20 +63,16 @@ void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId i
 }
 
 void CUPTIAPI on_buffer_needed(uint8_t** buffer, size_t* size, size_t* max_records) {
-  const BlockedSignals while_allocating;
-  std::lock_guard lock(buffers.mutex);
-  *buffer = std::exchange(buffers.spare, nullptr);
-  if (!*buffer) *buffer = static_cast<uint8_t*>(std::malloc(kBufferBytes));
-  *size = *buffer ? offered_bytes.load() : 0;
-  if (*buffer) buffers.lent.insert(*buffer);
+  const size_t offered = offered_bytes;
+  *buffer = buffers.lend(offered);
+  *size = *buffer ? offered : 0;
   *max_records = 0;
 }
 
 void CUPTIAPI on_buffer_filled(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t valid_bytes) {
   const BlockedSignals while_allocating;
   with_listener([&](Listener& listener) { listener.on_buffer(buffer, valid_bytes); });
-  std::lock_guard lock(buffers.mutex);
-  if (buffers.lent.erase(buffer)) std::free(std::exchange(buffers.spare, buffer));
+  buffers.take_back(buffer);
 }
 
 /// Clears out what CUPTI still has from before: the record of a call that was under way when our
@@ -96,8 +83,7 @@ void flush_old_records() {
   if (result != CUPTI_ERROR_INVALID_OPERATION && Subscription::has_buffers()) {
     check(result, "cuptiActivityFlushAll");
   }
-  std::lock_guard lock(buffers.mutex);
-  if (held.kinds.empty()) buffers.lent.clear();  // those that are not back went to another tool
+  if (held.kinds.empty()) buffers.write_off();  // those that are not back went to another tool
 }
 
 /// Tries every kind, and returns the last failure.
@@ -167,8 +153,7 @@ Subscription::Subscription() {
   if (finalized.exchange(false)) {
     held = {};
     forget_range_profilers();
-    std::lock_guard lock(buffers.mutex);
-    buffers.lent.clear();  // not freed, as nothing says that CUPTI has not
+    buffers.write_off();
   }
   if (held.subscriber) return;
   CUpti_SubscriberHandle subscriber = nullptr;
@@ -197,15 +182,13 @@ void Subscription::start(Listener& listener, const std::vector<CUpti_CallbackId>
   current_listener = &listener;
   offered_bytes = options.prompt ? kLeastOfferedBytes : kBufferBytes;
   KP_CUPTI(cuptiEnableDomain, 1, held.subscriber, CUPTI_CB_DOMAIN_STATE);
-  KP_CUPTI(cuptiEnableCallback, 1, held.subscriber, CUPTI_CB_DOMAIN_RESOURCE,
-           CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
-  if (options.memory) {
-    KP_CUPTI(cuptiEnableCallback, 1, held.subscriber, CUPTI_CB_DOMAIN_RESOURCE,
-             CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
+  for (const auto id :
+       {CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+        CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING, CUPTI_CBID_RESOURCE_MODULE_LOADED,
+        CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING}) {
+    KP_CUPTI(cuptiEnableCallback, 1, held.subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
   }
-  for (const CUpti_CallbackId id : driver_calls) {
-    KP_CUPTI(cuptiEnableCallback, 1, held.subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
-  }
+  for (const CUpti_CallbackId id : driver_calls) watch(id, true);
   if (!held.thread_ids_before) {
     CUpti_ActivityThreadIdType thread_ids{};
     KP_CUPTI(cuptiGetThreadIdType, &thread_ids);
@@ -224,12 +207,18 @@ void Subscription::start(Listener& listener, const std::vector<CUpti_CallbackId>
     held.kinds.insert(kind);
   }
   // Only after the kinds, which would override it. An id that CUPTI refuses merely stays on.
-  for (const CUpti_CallbackId id : api_functions(CUPTI_CB_DOMAIN_DRIVER_API).chatter) {
+  const auto unwanted = options.all_calls ? &ApiFunctions::chatter : &ApiFunctions::workless;
+  for (const CUpti_CallbackId id : api_functions(CUPTI_CB_DOMAIN_DRIVER_API).*unwanted) {
     static_cast<void>(cupti().cuptiActivityEnableDriverApi(id, 0));
   }
-  for (const CUpti_CallbackId id : api_functions(CUPTI_CB_DOMAIN_RUNTIME_API).chatter) {
+  for (const CUpti_CallbackId id : api_functions(CUPTI_CB_DOMAIN_RUNTIME_API).*unwanted) {
     static_cast<void>(cupti().cuptiActivityEnableRuntimeApi(id, 0));
   }
+}
+
+void Subscription::watch(CUpti_CallbackId call, bool on) {
+  if (finalized) return;
+  KP_CUPTI(cuptiEnableCallback, on, held.subscriber, CUPTI_CB_DOMAIN_DRIVER_API, call);
 }
 
 void Subscription::pace_buffers(size_t valid_bytes, int64_t gpu_ns) {
@@ -239,10 +228,7 @@ void Subscription::pace_buffers(size_t valid_bytes, int64_t gpu_ns) {
       std::clamp(static_cast<size_t>(fitting) & ~size_t{7}, kLeastOfferedBytes, kBufferBytes);
 }
 
-bool Subscription::has_buffers() {
-  std::lock_guard lock(buffers.mutex);
-  return !buffers.lent.empty() && !finalized;
-}
+bool Subscription::has_buffers() { return buffers.any_lent() && !finalized; }
 
 void Subscription::drain() {
   if (finalized) return;
@@ -268,7 +254,7 @@ void detach_cupti() {
   if (attached_in != getpid() || (finalized && !subscribed)) return;
   Finalizer finalizer;
   const Subscription ours;  // finalising would destroy another tool's state too
-  require_system_clock();
+  require_untouched_clock();
   flush_old_records();
   if (cuda_initialized()) {
     current_listener = &finalizer;

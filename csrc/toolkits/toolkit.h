@@ -35,6 +35,8 @@ struct TraceOptions {
   /// Records are wanted soon after their work, as the process may die at any time.
   bool prompt = false;
   bool is_the_runs = false;
+  /// Otherwise only those that give the GPU work are recorded.
+  bool all_calls = true;
 };
 
 /// Unlike an address, it is never used twice. Never 0.
@@ -82,6 +84,9 @@ class Toolkit {
 
   /// False if this toolkit cannot read counters.
   virtual bool set_counters(const CounterOptions&) { return false; }
+
+  /// Something needs to know of each launch as it is made, and `launches_unwatched` is set.
+  virtual void watch_launches() {}
 
   /// Waits for the work seen so far.
   virtual void wait() {}

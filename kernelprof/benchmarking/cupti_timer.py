@@ -6,16 +6,12 @@ from collections import defaultdict
 import numpy as np
 import pyarrow as pa
 
-from kernelprof._core import ScopeKind
 from kernelprof.benchmarking.case import Case, Reading
 from kernelprof.benchmarking.gpu import Gpu
 from kernelprof.capture.session import Session
 from kernelprof.model import columns
 from kernelprof.model.columns import NULL, Array, read_integers
-from kernelprof.model.label import Label
 from kernelprof.model.recording import Recording
-
-_SAMPLE = Label("kernelprof.bench")
 
 
 class CuptiTimer:
@@ -25,8 +21,9 @@ class CuptiTimer:
 
     def __init__(self, session: Session, gpu: Gpu, cold: bool) -> None:
         self._session, self._gpu, self._cold = session, gpu, cold
-        #: Samples not read yet, and what each earlier read gave for each case.
-        self._taken: list[Case] = []
+        #: Samples not read yet, with their begins and ends, and what
+        #: each earlier read gave for each case.
+        self._taken: list[tuple[Case, int, int]] = []
         self._parts: defaultdict[Case, list[Reading]] = defaultdict(list)
 
     def sample(self, case: Case) -> float:
@@ -36,22 +33,20 @@ class CuptiTimer:
         if self._cold:
             self._gpu.cool()
             self._gpu.wait()
-        leave = self._session.scopes.enter(_SAMPLE, ScopeKind.REGION, hides_launches=False)
-        try:
-            began = time.perf_counter_ns()
-            case.call()
-            took = time.perf_counter_ns() - began
-            self._gpu.wait()
-        finally:
-            leave()
-        self._taken.append(case)
+        # A scope would cost every launch a callback.
+        opened, began = self._session.now(), time.perf_counter_ns()
+        case.call()
+        took = time.perf_counter_ns() - began
+        self._gpu.wait()
+        self._taken.append((case, opened, self._session.now()))
         return took
 
     def read(self, cases: list[Case]) -> list[Reading]:
         recording = self._session.recording(only_new=True)
         taken, self._taken = self._taken, []
         tables = recording.launches, recording.copies
-        owners = [self._sample_of(recording, table) for table in tables]
+        begins, ends = (np.array([it[side] for it in taken], np.int64) for side in (1, 2))
+        owners = [_sample_of(recording, table, begins, ends) for table in tables]
         start, duration = (
             np.concatenate([read_integers(table[name]) for table in tables])
             for name in ("start_ns", "duration_ns")
@@ -61,7 +56,7 @@ class CuptiTimer:
         for case in cases:
             # The samples of a trial, which come without host times, count only this once.
             parts = self._parts[case] if case.host_ns else []
-            own = np.flatnonzero([sampled is case for sampled in taken])
+            own = np.flatnonzero([sampled is case for sampled, _, _ in taken])
             wanted = len(case.rounds) - sum(len(part.samples_ns) for part in parts)
             own = own[len(own) - wanted :]
             work = (
@@ -72,18 +67,16 @@ class CuptiTimer:
             readings.append(_joined(parts))
         return readings
 
-    def _sample_of(self, recording: Recording, work: pa.Table) -> Array:
-        """By when the call was made, as frameworks launch from threads of their own; else -1."""
-        is_sample = columns.is_in(recording.regions["path"], [_SAMPLE.name])
-        begins = read_integers(recording.regions["start_ns"])[is_sample]
-        ends = begins + read_integers(recording.regions["host_ns"])[is_sample]
-        correlation = read_integers(work["correlation"])
-        call = columns.find(correlation, read_integers(recording.api["correlation"]))
-        called = np.append(read_integers(recording.api["start_ns"]), NULL)[call]
-        when = np.where(called == NULL, read_integers(work["start_ns"]), called)
-        sample = np.searchsorted(begins, when, "right") - 1
-        on_gpu = ~columns.is_in(work["timer"], ["host"]) if "timer" in work.column_names else True
-        return np.where((when <= np.append(ends, NULL)[sample]) & on_gpu, sample, -1)
+
+def _sample_of(recording: Recording, work: pa.Table, begins: Array, ends: Array) -> Array:
+    """By when the call was made, as frameworks launch from threads of their own; else -1."""
+    correlation = read_integers(work["correlation"])
+    call = columns.find(correlation, read_integers(recording.api["correlation"]))
+    called = np.append(read_integers(recording.api["start_ns"]), NULL)[call]
+    when = np.where(called == NULL, read_integers(work["start_ns"]), called)
+    sample = np.searchsorted(begins, when, "right") - 1
+    on_gpu = ~columns.is_in(work["timer"], ["host"]) if "timer" in work.column_names else True
+    return np.where((when <= np.append(ends, NULL)[sample]) & on_gpu, sample, -1)
 
 
 def _joined(parts: list[Reading]) -> Reading:

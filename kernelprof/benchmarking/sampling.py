@@ -11,6 +11,7 @@ import numpy as np
 from kernelprof.benchmarking import intervals
 from kernelprof.benchmarking.benchmark import MOST_SAMPLES, Benchmark, Conditions, make_benchmark
 from kernelprof.benchmarking.case import Case, Reading, Timer
+from kernelprof.benchmarking.cross_check import is_worth_checking, slowdown
 from kernelprof.benchmarking.gpu import Gpu
 from kernelprof.benchmarking.host_timer import HostTimer
 from kernelprof.benchmarking.inputs import Inputs
@@ -19,7 +20,7 @@ from kernelprof.benchmarking.restoring import restore_if_needed
 from kernelprof.capture import adapters
 from kernelprof.capture.driver import has_context
 from kernelprof.capture.options import Counters
-from kernelprof.capture.session import Session
+from kernelprof.capture.session import Session, Tracing
 from kernelprof.formats.reader import Progress
 from kernelprof.model.errors import ToolkitError, UsageError
 
@@ -72,7 +73,8 @@ class _Run:
         self.timers = dict.fromkeys(cases, host)
         if settings.toolkit != "host" and has_context():
             self._gpu = Gpu(resources)
-            self._assign(self._gpu_timer(self._gpu), self._gpu)
+            trial = self._assign(self._gpu_timer(self._gpu, settings.toolkit), self._gpu)
+            self._cross_check(trial, self._gpu)
         elif settings.toolkit in ("cupti", "event"):
             raise ToolkitError(
                 f"the {settings.toolkit} toolkit cannot time a call that uses no GPU"
@@ -82,12 +84,14 @@ class _Run:
             while time.perf_counter() < until:
                 timer.sample(case)
 
-    def _gpu_timer(self, gpu: Gpu) -> Timer:
+    def _gpu_timer(self, gpu: Gpu, toolkit: str) -> Timer:
         from kernelprof.benchmarking.cupti_timer import CuptiTimer
         from kernelprof.benchmarking.event_timer import EventTimer
 
         cold = self._settings.cache == "cold"
-        self._session = Session(self._settings.toolkit, Counters())
+        if self._session:
+            self._session.stop()
+        self._session = Session(toolkit, Counters(), Tracing(all_calls=False))
         gpu.resources.callback(self._session.stop)
         if self._session.toolkit == "cupti":
             return CuptiTimer(self._session, gpu, cold)
@@ -99,8 +103,9 @@ class _Run:
                 stream = adapters.region_stream()
         return EventTimer(gpu, cold, stream or 0)
 
-    def _assign(self, timer: Timer, gpu: Gpu) -> None:
-        """To the cases that it sees work of. The others are CPU functions."""
+    def _assign(self, timer: Timer, gpu: Gpu) -> dict[Case, Reading]:
+        """To the cases that it sees work of, with what it saw. The others are CPU functions."""
+        seen = {}
         for case in self._cases:
             until = time.perf_counter() + min(_WARM_UP_SECONDS, self._settings.max_seconds / 10)
             while len(case.rounds) < 3 or time.perf_counter() < until:
@@ -110,7 +115,7 @@ class _Run:
             case.rounds.clear()
             saw = sum(len(work) for work in (reading.launches, reading.copies) if work is not None)
             if saw or not np.isnan(reading.samples_ns).all():
-                self.timers[case] = timer
+                self.timers[case], seen[case] = timer, reading
             elif self._settings.toolkit != "auto":
                 raise UsageError(f"the {timer.name} toolkit saw no GPU work in {case.name}")
             elif timer.name == "event":
@@ -122,6 +127,27 @@ class _Run:
             self._monitor = Monitor(gpu)
         elif self._session:
             self._session.stop()
+        return seen
+
+    def _cross_check(self, traced: dict[Case, Reading], gpu: Gpu) -> None:
+        is_ours_to_choose = self._settings.toolkit == "auto" and all(
+            self.timers[case].name == "cupti" for case in traced
+        )
+        if not is_ours_to_choose or not is_worth_checking(traced, gpu.device.multiprocessors):
+            return
+        factor = None
+        with contextlib.suppress(ToolkitError):  # CUPTI's times are then the best there are
+            timer = self._gpu_timer(gpu, "event")
+            factor = slowdown(traced, timer)
+        if not factor:
+            timer = self._gpu_timer(gpu, "auto")
+        for case in traced:
+            self.timers[case] = timer
+            if factor:
+                case.warnings.append(
+                    f"Tracing slowed a short kernel of many blocks by {factor - 1:.0%}, so events "
+                    'time the calls. For a split by kernel, pass toolkit="cupti".'
+                )
 
     def sample(self, progress: Progress) -> None:
         budget = self._settings.max_seconds * len(self._cases)

@@ -57,6 +57,8 @@ def kernel(
         if functions:
             raise UsageError("for a cuda.core kernel, bytes and flops must be numbers")
         adapter.label(obj, label_id(label))
+        if session.current:
+            session.current.scopes.watch_launches()
         return obj
     if session.current:
         session.current.scopes.hooks.refresh()

@@ -35,7 +35,7 @@ class KernelProfiler:
     """
 
     def __init__(self, toolkit: str = "auto") -> None:
-        self._native = _core.KernelProfiler()
+        self._native = _core.KernelProfiler(all_calls=False)
         self.set_profiler_toolkit(toolkit)
         weakref.finalize(self, self._native.close)  # also runs at exit, while the driver is up
 

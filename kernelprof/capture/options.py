@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -57,6 +58,12 @@ def check_counters(
     return Counters(names, tuple(map(str, globs)), skip, limit)
 
 
+def _refuse_beside_torch_profiler() -> None:
+    """Newer ones trace without subscribing, so CUPTI would let us take their records."""
+    if getattr(sys.modules.get("torch.autograd.profiler"), "_is_profiler_enabled", False):
+        raise ToolkitError("torch.profiler is recording, and CUPTI serves one tool at a time")
+
+
 def start_toolkit(profiler: _core.KernelProfiler, wanted: str, with_chips: bool = False) -> None:
     """Start the toolkit named, or under "auto" the best that works, saying why in the warnings."""
     passed_over: dict[str, list[str]] = {}
@@ -65,6 +72,7 @@ def start_toolkit(profiler: _core.KernelProfiler, wanted: str, with_chips: bool 
             if name != "host" and (reason := survey(with_chips and name == "cupti").no_device):
                 raise ToolkitError(f"no usable GPU ({reason})")
             if name == "cupti":
+                _refuse_beside_torch_profiler()
                 native.load_cupti()
                 if with_chips:
                     _core.load_counter_libraries()

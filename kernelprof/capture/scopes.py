@@ -33,6 +33,10 @@ class Scopes:
         _core.deactivate()
         self.hooks.remove()
 
+    def watch_launches(self) -> None:
+        """For what must know of launches outside any scope."""
+        self._profiler.watch_launches()
+
     def note_frameworks(self) -> None:
         """They hint at what kernels are written in."""
         for framework in ("cupy", "triton"):
@@ -99,6 +103,7 @@ class Scopes:
     def _tuning(self, tuner: Function) -> Function:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             before = _core.set_tuning(True)
+            self.watch_launches()
             try:
                 return tuner(*args, **kwargs)
             finally:

@@ -37,6 +37,8 @@ class Tracing:
     spool: Path | None = None
     window: int | None = None
     cpu: bool = False
+    #: Otherwise only the API calls that give the GPU work.
+    all_calls: bool = True
 
 
 current: Session | RunSession | None = None
@@ -81,13 +83,13 @@ class Session:
 
     def _start(self, toolkit: str, counters: options.Counters, tracing: Tracing) -> None:
         spools = [os.fsencode(tracing.spool)] if tracing.spool else []
-        memory, callers = tracing.memory, tracing.callers
+        memory, callers, all_calls = tracing.memory, tracing.callers, tracing.all_calls
         if (run := _core.Run.current()) and not run.finished():
             if run.settings.begin_ns or run.settings.end_ns != _core.RunSettings().end_ns:
                 run.profiler.warn("The program's own profiles are whole, despite the time limits.")
             spools.append(run.next_spool())
-            memory, callers = True, callers or run.settings.callers
-        profiler = self._profiler = _core.KernelProfiler(memory, callers, prompt=bool(spools))
+            memory, callers, all_calls = True, callers or run.settings.callers, True
+        profiler = self._profiler = _core.KernelProfiler(memory, callers, bool(spools), all_calls)
         if not tracing.spool:
             profiler.keep()
         if tracing.window is not None:
@@ -114,6 +116,10 @@ class Session:
     @property
     def running(self) -> bool:
         return current is self
+
+    def now(self) -> int:
+        """On the clock of its records."""
+        return self._profiler.now()
 
     def warnings(self) -> list[str]:
         """Those known without reading the records."""

@@ -27,6 +27,8 @@ THEORETICAL_PERCENT = "sm__maximum_warps_per_active_cycle_pct"
 THEORETICAL_WARPS = "smsp__maximum_warps_avg_per_active_cycle"
 MOST_WARPS = "smsp__warps_active.avg.peak_sustained"
 
+_HAS_CLUSTERS = (9, 0)
+
 _LIMIT_METRICS: dict[Resource, str] = {
     "blocks": BLOCK_LIMITS["blocks"],
     "registers": BLOCK_LIMITS["registers"],
@@ -102,7 +104,9 @@ def launch_values(
     if capability and 0 < threads <= 1024 and registers is not None and shared_bytes is not None:
         limits = block_limit_metrics(capability, Demand(threads, registers, shared_bytes))
         if limits and active_blocks and active_blocks < min(limits.values()):
-            limits[BLOCK_LIMITS["shared_mem"]] = active_blocks  # the kernel chose a small carveout
+            # The kernel chose a small carveout, unless its clusters are what holds it back.
+            carveout = {BLOCK_LIMITS["shared_mem"]: active_blocks}
+            limits = limits | carveout if capability < _HAS_CLUSTERS else {}
         active_blocks = active_blocks or min(limits.values(), default=None)
         values |= limits
     if active_blocks and blocks and multiprocessors:

@@ -31,13 +31,15 @@ PRELUDE = """
 CALLBACK_FIELDS = {
     "CUpti_CallbackData": "callbackSite functionParams functionReturnValue symbolName context "
     "correlationId",
-    "CUpti_ResourceData": "context",
+    "CUpti_ResourceData": "context resourceHandle.stream resourceDescriptor",
+    "CUpti_ModuleResourceData": "cubinSize pCubin",
+    "CUlaunchAttribute": "id value.clusterDim",
     "CUpti_StateData": "notification.message",
     "cuCtxDestroy_v2_params": "ctx",
     "cuLaunchKernel_params": "f gridDimX blockDimX sharedMemBytes hStream",
     "cuLaunchCooperativeKernel_params": "f gridDimX blockDimX sharedMemBytes hStream",
     "cuLaunchKernelEx_params": "config f",
-    "CUlaunchConfig": "gridDimX blockDimX sharedMemBytes hStream",
+    "CUlaunchConfig": "gridDimX blockDimX sharedMemBytes hStream attrs numAttrs",
 }
 
 SOURCE = "".join(file.read_text() for file in sorted(CORE.rglob("*")) if file.is_file())
@@ -75,7 +77,7 @@ def record_fields(folder):
     """Each struct that the reader casts records to, with each field of it that it uses."""
     reader = (CORE / "toolkits/activity_reader.cpp").read_text()
     declarations = header(folder, "cupti_activity*.h")
-    for struct in used(r"reinterpret_cast<const (\w+)&>", reader):
+    for struct in used(r"reinterpret_cast<(?:const )?(\w+)&>", reader):
         end = re.search(rf"\}}\s*{struct};", declarations).start()
         body = declarations[declarations.rindex("typedef struct", 0, end) : end]
         for field in used(r"\b(?:activity|from|copy|set)\.(\w+)", reader):

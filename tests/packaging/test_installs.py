@@ -41,7 +41,7 @@ else:
 """
 
 #: What meets Python, NumPy and the missing packages most. `make test` runs the other files.
-REHEARSED = "numba,joined,explain,long_jobs,programs,counters,recordings,benchmarks"
+REHEARSED = "first,numba,joined,explain,long_jobs,programs,counters,recordings,benchmarks"
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -173,6 +173,8 @@ def test_gpu_check_on_the_standin_fails_for_that_reason_alone(tmp_path):
     log = (tmp_path / "the results/gpu-check.log").read_text()
     assert result.returncode != 0
     assert ["stand-in is loaded" in problem for problem in summary["problems"]] == [True], log
+    example = next(step for step in summary["steps"] if "example_as_written" in step["name"])
+    assert "damp: " in example["results"]["advice"]
     assert sum(step.get("tests", 0) for step in summary["steps"]) > 40
     with tarfile.open(tmp_path / "the results/recordings.tar.gz") as archive:
         assert "recordings/spin.counters" in archive.getnames()

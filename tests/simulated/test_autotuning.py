@@ -40,12 +40,14 @@ def test_trials_are_not_the_tuned_kernels_time(installed, script, toolkit, trial
     source = f"""
         {installed}
         import cupy  # events take a region's stream from a framework
+        cupy.cuda.get_current_stream = lambda: cupy.cuda.Stream.null
         import kernelprof as kp
         from triton.runtime.autotuner import Autotuner
 
         with kp.profile("{toolkit}") as p:
             kp.kernel(Autotuner().run, name="tuned")()
         trials = sum(r.name == "spin (autotuning)" for r in p.records)
+        assert p["tuned"].timer == "{toolkit}"
         print(trials, p["tuned"].count, p["tuned"].total_ns)
     """
     found = list(map(int, python(script(source)).stdout.split()))

@@ -32,9 +32,12 @@ UNSAID = {
     *("cuEventDestroy_v2", "cuStreamDestroy_v2", "cuMemFree_v2", "cuMemFreeHost"),
     *("cuModuleUnload", "nvmlShutdown", "cuptiProfilerHostDeinitialize"),
     *("cuptiActivityEnableDriverApi", "cuptiActivityEnableRuntimeApi"),
+    *("cuptiRangeProfilerPopRange", "cuCtxPopCurrent_v2"),
 }
 #: They are called once another has failed, and have a test of their own.
 NAMING = {"cuGetErrorName", "cuptiGetResultString"}
+#: They are called only for clusters and for another tool's clock, and have tests of their own.
+RARE = {"cuOccupancyMaxActiveClusters", "cuptiActivityRegisterTimestampCallback"}
 
 
 class Program:
@@ -176,7 +179,7 @@ def test_calls_made_only_once_in_a_process_fail_too_and_none_is_left_out(program
 
     bound = "".join((CORE / "cuda" / file).read_text() for file in ("driver.h", "cupti_api.h"))
     unused = set(re.findall(r"KP_BIND\((\w+)\)", bound)) - {f.removesuffix("_v2") for f in failed}
-    assert unused <= NAMING
+    assert unused <= NAMING | RARE
 
 
 @pytest.mark.parametrize(

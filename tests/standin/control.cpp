@@ -1,5 +1,6 @@
 // What tests use to inject faults and to see what the product did.
 
+#include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <map>
@@ -36,6 +37,18 @@ struct Control {
 
 Control& control = *new Control;
 
+thread_local int own_callbacks = 0;
+std::atomic<int> all_callbacks{0};
+
+void mind_callbacks(const std::string_view function) {
+  if (function.substr(0, 2) != "cu" || function.substr(0, 5) == "cupti") return;
+  if (!own_callbacks) {
+    while (all_callbacks && standin::option("callbacks_hold_driver")) std::this_thread::yield();
+  } else if (function != "cuCtxSynchronize" && function != "cuGetErrorName") {
+    standin::violation(std::string(function) + " in a callback");
+  }
+}
+
 }  // namespace
 
 namespace standin {
@@ -63,7 +76,11 @@ long option(const char* name) {
   return found == control.options.end() ? 0 : found->second;
 }
 
+InCallback::InCallback() { ++own_callbacks, ++all_callbacks; }
+InCallback::~InCallback() { --own_callbacks, --all_callbacks; }
+
 int enter(const char* function) {
+  if (all_callbacks) mind_callbacks(function);
   tally(function, 1);
   if (!spared) {
     std::lock_guard lock(control.mutex);

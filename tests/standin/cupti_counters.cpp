@@ -10,6 +10,7 @@
 #include <cstring>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "cupti_standin.h"
 
@@ -40,6 +41,8 @@ struct CUpti_RangeProfiler_Object {
   uint32_t metric_set = 0;
   CounterImage* image = nullptr;
   bool started = false;
+  bool pushed = false;
+  int starts = 0;
   std::vector<Range> measured = {};
 };
 
@@ -91,6 +94,8 @@ bool standin::replay(const Work& work) {
   std::unique_lock lock(mutex);
   const auto found = profilers.find(work.stream->context);
   if (found == profilers.end() || !found->second->started) return false;
+  if (!found->second->pushed && !option("ranges_need_no_push")) return false;
+  if (found->second->starts > 1 && option("second_start_measures_nothing")) return false;
   const Range range{static_cast<double>(work.duration), static_cast<double>(work.blocks()),
                     static_cast<double>(work.threads()),
                     work.function->name.find("fp64") != std::string::npos,
@@ -99,6 +104,11 @@ bool standin::replay(const Work& work) {
   lock.unlock();
   sleep_until(work.start + work.duration);
   return true;
+}
+
+bool standin::holds_counters() {
+  std::lock_guard lock(mutex);
+  return !profilers.empty();
 }
 
 void standin::finalize_profiler() {
@@ -175,6 +185,7 @@ CUptiResult cuptiRangeProfilerEnable(CUpti_RangeProfiler_Enable_Params* params) 
   STANDIN_PROFILER_CALL(CUpti_RangeProfiler_Enable_Params);
   if (params->ctx != current()) return refuse("a range profiler for a context that is not current");
   if (!profilers.empty()) return CUPTI_ERROR_HARDWARE_BUSY;
+  if (option("mps") || option("green_context")) return CUPTI_ERROR_UNKNOWN;
   params->pRangeProfilerObject = profilers[params->ctx] =
       new CUpti_RangeProfiler_Object{params->ctx};
   tally("range profilers", 1);
@@ -182,7 +193,13 @@ CUptiResult cuptiRangeProfilerEnable(CUpti_RangeProfiler_Enable_Params* params) 
 }
 
 CUptiResult cuptiRangeProfilerDisable(CUpti_RangeProfiler_Disable_Params* params) {
-  STANDIN_RANGE_CALL(CUpti_RangeProfiler_Disable_Params);
+  STANDIN_PROFILER_CALL(CUpti_RangeProfiler_Disable_Params);
+  if (profilers.empty() || profilers.begin()->second != params->pRangeProfilerObject)
+    return refuse("a range profiler was disabled twice");
+  auto& self = *params->pRangeProfilerObject;
+  if (!self.context->id) violation("a range profiler outlived its context");
+  if (self.context != current() && option("disable_needs_context"))
+    return CUPTI_ERROR_INVALID_CONTEXT;
   if (self.started && !is_failing("cuptiRangeProfilerStop"))
     violation("a range profiler was disabled before it was stopped");
   profilers.erase(self.context);
@@ -234,14 +251,29 @@ CUptiResult cuptiRangeProfilerSetConfig(CUpti_RangeProfiler_SetConfig_Params* pa
 CUptiResult cuptiRangeProfilerStart(CUpti_RangeProfiler_Start_Params* params) {
   STANDIN_RANGE_CALL(CUpti_RangeProfiler_Start_Params);
   if (!self.image || self.started) return refuse("a range profiler started twice, or unconfigured");
+  if (self.starts++ && option("second_start_fails")) return CUPTI_ERROR_INVALID_OPERATION;
   self.started = true;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiRangeProfilerPushRange(CUpti_RangeProfiler_PushRange_Params* params) {
+  STANDIN_RANGE_CALL(CUpti_RangeProfiler_PushRange_Params);
+  if (!self.started || self.pushed || !params->pRangeName) return refuse("a bad push of a range");
+  self.pushed = true;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiRangeProfilerPopRange(CUpti_RangeProfiler_PopRange_Params* params) {
+  STANDIN_RANGE_CALL(CUpti_RangeProfiler_PopRange_Params);
+  if (!std::exchange(self.pushed, false)) return refuse("a range was popped that was not pushed");
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiRangeProfilerStop(CUpti_RangeProfiler_Stop_Params* params) {
   STANDIN_RANGE_CALL(CUpti_RangeProfiler_Stop_Params);
   if (!self.started) return refuse("a range profiler stopped that was not running");
-  self.started = false;
+  if (self.pushed && !is_failing("cuptiRangeProfilerPopRange")) violation("a range was left open");
+  self.started = self.pushed = false;
   params->isAllPassSubmitted = 1;
   return CUPTI_SUCCESS;
 }

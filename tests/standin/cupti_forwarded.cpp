@@ -41,7 +41,12 @@ void* standin::real_function(const char* name) {
 
 extern "C" {
 
-FORWARD(cuptiGetVersion, (uint32_t* version), (version))
+CUptiResult cuptiGetVersion(uint32_t* version) {
+  STANDIN_HOST_CALL();
+  *version = standin::option("cupti_version");
+  return *version ? CUPTI_SUCCESS : REAL(cuptiGetVersion)(version);
+}
+
 FORWARD(cuptiGetResultString, (CUptiResult result, const char** text), (result, text))
 FORWARD(cuptiGetCallbackName, (CUpti_CallbackDomain domain, uint32_t id, const char** name),
         (domain, id, name))

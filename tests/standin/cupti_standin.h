@@ -11,6 +11,8 @@ namespace standin {
 void* real_function(const char* name);
 /// Takes a kernel's counters if a range is open; whether it did.
 bool replay(const Work& work);
+/// Whether any range profiler is enabled.
+bool holds_counters();
 /// Loses the range profiler's state, as cuptiFinalize does.
 void finalize_profiler();
 /// Whether this is a child forked after CUPTI was attached, where the real one hangs.

@@ -59,6 +59,9 @@ thread_local bool in_exit_callback = false;
 
 const auto subscriber = reinterpret_cast<CUpti_SubscriberHandle>(&state);
 
+/// As of another tool's timestamp callback, until the product registers one.
+int64_t clock_offset() { return option("has_timestamp_callback") ? 0 : option("clock_offset"); }
+
 CUpti_ActivityKind kind_of(const Work& work) {
   constexpr CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
                                           CUPTI_ACTIVITY_KIND_MEMCPY,
@@ -76,7 +79,7 @@ Record& place_timed(const Work& work, uint8_t*& position) {
   position += sizeof record;
   record.kind = kind_of(work);
   if (work.start && work.start + work.duration <= now()) {
-    record.start = work.start + option("clock_offset");
+    record.start = work.start + clock_offset();
     record.end = record.start + work.duration;
   }
   record.correlationId = work.correlation;
@@ -113,7 +116,7 @@ void place_allocation(const Work& work, uint8_t*& position) {
   memory.correlationId = work.correlation;
   memory.address = work.address;
   memory.bytes = work.bytes;
-  memory.timestamp = work.start + option("clock_offset");
+  memory.timestamp = work.start + clock_offset();
   memory.deviceId = work.stream->context->device;
 }
 
@@ -131,6 +134,9 @@ void deliver(const Buffer& buffer) {
       kernel.registersPerThread = work->function->registers;
       kernel.staticSharedMemory = work->function->static_shared;
       kernel.dynamicSharedMemory = work->dynamic_shared;
+      kernel.clusterX = work->cluster[0], kernel.clusterY = work->cluster[1];
+      kernel.clusterZ = work->cluster[2];
+      kernel.maxActiveClusters = work->cluster[0] ? kActiveClusters : 0;
     } else if (work->kind == Work::kCopy) {
       auto& copy = place<CUpti_ActivityMemcpy6>(*work, position);
       copy.bytes = work->bytes;
@@ -177,6 +183,7 @@ void deliver_where(Predicate chosen) {
 void record(const Work& work) {
   std::unique_lock lock(state.mutex);
   if (!state.kinds.count(kind_of(work))) return;
+  if (work.call) tally("call records", 1);
   if (option("drop_records") && !work.call) {
     ++state.dropped;
     return;
@@ -210,6 +217,8 @@ void call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* dat
   const auto callback = state.enabled.count({domain, id}) ? state.callback : nullptr;
   lock.unlock();
   if (!callback) return;
+  if (domain == CUPTI_CB_DOMAIN_DRIVER_API) tally("callbacks", 1);
+  const InCallback inside;
   const bool before = std::exchange(spared, false);
   callback(state.userdata, domain, id, data);
   spared = before;
@@ -255,10 +264,13 @@ class Hooks final : public Tool {
     return state.kinds.count(kind) && !state.silenced.count({kind, id});
   }
 
-  void on_context_create(CUcontext context) override {
-    CUpti_ResourceData data{};
-    data.context = context;
-    call_back(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED, &data);
+  bool traces_kernels() override {
+    std::lock_guard lock(state.mutex);
+    return state.kinds.count(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  }
+
+  void on_resource(CUpti_CallbackId id, CUpti_ResourceData data) override {
+    call_back(CUPTI_CB_DOMAIN_RESOURCE, id, &data);
   }
 
   void on_call(CUpti_CallbackId id, CUpti_CallbackData& call) override {
@@ -278,13 +290,8 @@ class Hooks final : public Tool {
       record(restore);
     }
     if (!work.call && (option("zero_timestamps") || work.faults)) seen.start = 0;
+    if (!work.call && option("counters_hide_times") && holds_counters()) seen.start = 0;
     record(seen);
-  }
-
-  void on_context_destroy(CUcontext context) override {
-    CUpti_ResourceData data{};
-    data.context = context;
-    call_back(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, &data);
   }
 };
 
@@ -317,6 +324,8 @@ bool standin::forked() { return attached_in && attached_in != getpid(); }
 
 extern "C" {
 
+void standin_set(const char* name, long value);
+
 void standin_rival_traces() {
   std::lock_guard lock(state.mutex);
   if (!tool) tool = new Hooks;
@@ -335,9 +344,23 @@ CUptiResult cuptiFinalize() {
 
 CUptiResult cuptiGetTimestamp(uint64_t* timestamp) {
   STANDIN_CUPTI_CALL();
-  *timestamp = now() + option("clock_offset");
+  *timestamp = now() + clock_offset();
   static std::atomic<int> calls{0};
   if (calls++ % 3 != 2) sleep_until(now() + option("timestamp_delay"));  // as when preempted
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock) {
+  STANDIN_SUBSCRIBED_CALL();
+  if (!state.kinds.empty()) return refuse("the clock was changed during tracing");
+  if (std::abs(static_cast<int64_t>(clock()) - now()) > 1e9) return refuse("a wrong clock");
+  standin_set(option("cupti_version") >= 130100 ? "has_timestamp_callback" : "zero_timestamps", 1);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t* device) {
+  STANDIN_CUPTI_CALL();
+  *device = context->device;
   return CUPTI_SUCCESS;
 }
 
@@ -357,6 +380,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
   if (state.callback) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   if (!tool) tool = new Hooks;
   attached_in = getpid();
+  if (option("ids_start_again")) restart_correlation_ids();
   tally("attachments", !std::exchange(state.attached, true));
   state.callback = callback;
   state.userdata = data;
@@ -377,12 +401,12 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiEnableCallback(uint32_t, CUpti_SubscriberHandle handle,
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle handle,
                                 CUpti_CallbackDomain domain, CUpti_CallbackId id) {
   STANDIN_SUBSCRIBED_CALL();
   if (handle != subscriber || id >= CUPTI_DRIVER_TRACE_CBID_SIZE)
     return CUPTI_ERROR_INVALID_PARAMETER;
-  state.enabled.insert({domain, id});
+  enable ? void(state.enabled.insert({domain, id})) : void(state.enabled.erase({domain, id}));
   return CUPTI_SUCCESS;
 }
 

@@ -36,6 +36,8 @@ int runtime_call(CUpti_CallbackId id, Body body) {
 
 }  // namespace
 
+void standin::restart_correlation_ids() { last_correlation = 0; }
+
 CUresult standin::traced(CUpti_CallbackId id, const void* params, const char* symbol,
                          const std::function<CUresult(uint32_t)>& body) {
   const bool watched = tool && tool->watches(id);

@@ -1,6 +1,7 @@
 // The stand-in driver: modules and functions. Any image loads, and has any function.
 
 #include <algorithm>
+#include <cstring>
 #include <set>
 
 #include "machine.h"
@@ -39,6 +40,14 @@ CUresult load(Handle* handle) {
   return CUDA_SUCCESS;
 }
 
+void report_module(CUpti_CallbackId id, const void* image) {
+  const auto* text = static_cast<const char*>(image);
+  CUpti_ModuleResourceData module{1, std::strlen(text), text};
+  CUpti_ResourceData data{};
+  data.resourceDescriptor = &module;
+  if (standin::tool) standin::tool->on_resource(id, data);
+}
+
 int round_up(size_t value, int unit) { return static_cast<int>((value + unit - 1) / unit * unit); }
 
 }  // namespace
@@ -54,8 +63,9 @@ CUfunction launchable(CUfunction handle) {
 
 extern "C" {
 
-CUresult cuModuleLoadData(CUmodule* module, const void*) {
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   STANDIN_DRIVER_CALL();
+  report_module(CUPTI_CBID_RESOURCE_MODULE_LOADED, image);
   return load(module);
 }
 
@@ -70,6 +80,7 @@ CUresult cuLibraryUnload(CUlibrary) { return CUDA_SUCCESS; }
 
 CUresult cuModuleUnload(CUmodule) {
   STANDIN_DRIVER_CALL_WITHOUT_CONTEXT();
+  report_module(CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING, "");
   return CUDA_SUCCESS;
 }
 
@@ -132,6 +143,12 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction han
   const int warps_by_registers = 4 * (16384 / round_up(32 * function->registers, 256));
   const int shared = round_up(function->static_shared + dynamic_shared + 1024, 128);
   *blocks = std::min({32, 64 / warps, warps_by_registers / warps, (228 << 10) / shared});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction, const CUlaunchConfig*) {
+  STANDIN_DRIVER_CALL();
+  *clusters = standin::kActiveClusters;
   return CUDA_SUCCESS;
 }
 

@@ -23,13 +23,19 @@ thread_local int depth = 0;
 
 bool exists(CUdevice device) { return device >= 0 && device < standin::kDevices; }
 
+void report(CUpti_CallbackId id, CUcontext context) {
+  CUpti_ResourceData data{};
+  data.context = context;
+  if (standin::tool) standin::tool->on_resource(id, data);
+}
+
 void create(CUcontext context) {
   std::unique_lock lock(standin::machine);
   if (context->id) return;
   context->id = ++last_context_id;
   context->streams = {new CUstream_st{context, 7u + context->device, true}};
   lock.unlock();
-  if (standin::tool) standin::tool->on_context_create(context);
+  report(CUPTI_CBID_RESOURCE_CONTEXT_CREATED, context);
 }
 
 /// The real driver may crash.
@@ -41,7 +47,7 @@ bool dangles(CUcontext context, const char* call) {
 
 void destroy(CUcontext context) {
   if (!context->id) return;
-  if (standin::tool) standin::tool->on_context_destroy(context);
+  report(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, context);
   std::lock_guard lock(standin::machine);
   context->id = context->faults_at = 0;
   context->streams.clear();
@@ -200,6 +206,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice dev
       {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, 228 << 10},
       {CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK, 1 << 10}};
   *value = h100.count(which) ? h100.at(which) : 0;
+  if (which == CU_DEVICE_ATTRIBUTE_MPS_ENABLED) *value = standin::option("mps");
   return exists(device) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 

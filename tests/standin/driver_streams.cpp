@@ -31,6 +31,7 @@ void wait_at_gate() {
 }
 
 auto& events = *new std::set<CUevent>;
+auto& created_streams = *new std::set<CUstream>;
 auto& ever_held = *new std::set<CUstream>;
 unsigned last_stream_id = 12;
 uint32_t last_graph_id = 0;
@@ -87,16 +88,19 @@ CUresult submit(Work work, CUstream handle, uint32_t correlation) {
 
 template <class Shape>
 CUresult launch(CUpti_CallbackId id, const void* params, CUfunction handle, const Shape& shape,
-                void** arguments) {
+                void** arguments, std::array<unsigned, 3> cluster = {}) {
   Work work{Work::kKernel,
             launchable(handle),
             {shape.gridDimX, shape.gridDimY, shape.gridDimZ},
             {shape.blockDimX, shape.blockDimY, shape.blockDimZ},
-            shape.sharedMemBytes};
+            shape.sharedMemBytes,
+            cluster};
   if (!work.function) return CUDA_ERROR_INVALID_HANDLE;
   const std::string& name = work.function->name;
   work.duration = name.find("spin") == name.npos ? 2000 + static_cast<int64_t>(work.threads() / 32)
                                                  : *static_cast<int64_t*>(arguments[0]);
+  if (tool && tool->traces_kernels())
+    work.duration += option("ns_per_traced_block") * work.blocks();
   work.faults = name == "fault";
   if (name.find("gate") != name.npos) {
     gate_flags = *static_cast<volatile uint32_t**>(arguments[0]);
@@ -153,7 +157,9 @@ CUstream standin::resolve(CUstream handle, CUcontext context) {
   const auto& streams = context->streams;
   if (!handle || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD)
     return streams.front();
-  return std::count(streams.begin(), streams.end(), handle) ? handle : nullptr;
+  if (!created_streams.count(handle)) return nullptr;
+  const auto& own = handle->context->streams;
+  return std::count(own.begin(), own.end(), handle) ? handle : nullptr;
 }
 
 #define STANDIN_STREAM_CALL()              \
@@ -192,6 +198,7 @@ CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   std::lock_guard lock(machine);
   *stream = new CUstream_st{current(), ++last_stream_id, !(flags & CU_STREAM_NON_BLOCKING)};
   current()->streams.push_back(*stream);
+  created_streams.insert(*stream);
   tally("streams", 1);
   return CUDA_SUCCESS;
 }
@@ -201,8 +208,11 @@ CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int) {
 }
 
 // The stream stays in its context, whose synchronisation must still wait for its work.
-CUresult cuStreamDestroy(CUstream) {
+CUresult cuStreamDestroy(CUstream stream) {
   STANDIN_DRIVER_CALL_WITHOUT_CONTEXT();
+  CUpti_ResourceData data{};
+  data.resourceHandle.stream = stream;
+  if (tool) tool->on_resource(CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING, data);
   tally("streams", -1);
   return CUDA_SUCCESS;
 }
@@ -210,6 +220,18 @@ CUresult cuStreamDestroy(CUstream) {
 CUresult cuStreamGetId(CUstream handle, unsigned long long* id) {
   STANDIN_STREAM_CALL();
   *id = stream->id;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx(CUstream handle, CUcontext* context) {
+  STANDIN_STREAM_CALL();
+  *context = stream->context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetGreenCtx(CUstream handle, CUgreenCtx* green) {
+  STANDIN_STREAM_CALL();
+  *green = option("green_context") ? reinterpret_cast<CUgreenCtx>(stream->context) : nullptr;
   return CUDA_SUCCESS;
 }
 
@@ -280,7 +302,14 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, uns
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   STANDIN_DRIVER_CALL();
   return traced(CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch, nullptr, nullptr, [&](uint32_t correlation) {
-    for (const Work& node : reinterpret_cast<CUgraph>(executable)->nodes) {
+    correlation -= option("graph_ids_off_by");
+    for (Work node : reinterpret_cast<CUgraph>(executable)->nodes) {
+      if (node.kind != Work::kKernel && option("graph_copies_as_kernels")) {
+        static CUfunc_st copy{"memcpy32_post", 16, 0}, set{"memset32", 16, 0};
+        node.function = node.kind == Work::kCopy ? &copy : &set;
+        node.kind = Work::kKernel;
+        node.grid = node.block = {1, 1, 1};
+      }
       if (const CUresult result = submit(node, stream, correlation)) return result;
     }
     return CUDA_SUCCESS;
@@ -363,7 +392,13 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
                           void** extra) {
   STANDIN_DRIVER_CALL();
   const cuLaunchKernelEx_params params{config, function, arguments, extra};
-  return launch(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx, &params, function, *config, arguments);
+  std::array<unsigned, 3> cluster{};
+  if (config->numAttrs && config->attrs->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
+    const auto& shape = config->attrs->value.clusterDim;
+    cluster = {shape.x, shape.y, shape.z};
+  }
+  return launch(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx, &params, function, *config, arguments,
+                cluster);
 }
 
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {

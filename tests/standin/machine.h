@@ -25,6 +25,7 @@ struct Work {
   CUfunction function = nullptr;
   std::array<unsigned, 3> grid{}, block{};
   unsigned dynamic_shared = 0;
+  std::array<unsigned, 3> cluster{};
   size_t bytes = 0;
   CUpti_ActivityMemcpyKind direction = CUPTI_ACTIVITY_MEMCPY_KIND_UNKNOWN;
   int64_t duration = 0;
@@ -72,16 +73,18 @@ struct CUctx_st {
 namespace standin {
 
 constexpr int kDevices = 2;
+/// Of any kernel that is launched in clusters.
+constexpr int kActiveClusters = 64;
 
 /// What CUPTI hangs into the driver.
 class Tool {
  public:
   virtual bool watches(CUpti_CallbackId id) = 0;
   virtual bool records(CUpti_CallbackDomain domain, CUpti_CallbackId id) = 0;
-  virtual void on_context_create(CUcontext context) = 0;
+  virtual bool traces_kernels() = 0;
+  virtual void on_resource(CUpti_CallbackId id, CUpti_ResourceData data) = 0;
   virtual void on_call(CUpti_CallbackId id, CUpti_CallbackData& call) = 0;
   virtual void on_work(const Work& work) = 0;
-  virtual void on_context_destroy(CUcontext context) = 0;
 };
 
 extern Tool* tool;
@@ -92,7 +95,7 @@ bool initialized();
 CUcontext current();
 /// Why calls in this context fail, if they do.
 CUresult state_of(CUcontext context);
-/// Null for a handle that means nothing here.
+/// Null for a handle that means nothing. `context` says what a default stream means.
 CUstream resolve(CUstream handle, CUcontext context = current());
 /// The function behind a CUfunction or a CUkernel, or null.
 CUfunction launchable(CUfunction handle);
@@ -113,6 +116,13 @@ bool is_pinned(const void* pointer);
 int enter(const char* function);
 /// Whether this thread's calls are the profiled program's, which `standin_fail` leaves alone.
 extern thread_local bool spared;
+/// Marks a callback of the product's, in which it may make no driver call but to synchronise. With
+/// "callbacks_hold_driver", other threads' calls wait for it.
+struct InCallback {
+  InCallback();
+  ~InCallback();
+};
+void restart_correlation_ids();
 /// Whether a test has made this function fail.
 bool is_failing(const char* function);
 /// A misuse that the real thing would punish, sooner or later. Tests fail on any.

@@ -51,12 +51,18 @@ class Gpu:
         )
         self.compute_capability = (major, minor)
         self.name = cu("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
-        module = cu("cuModuleLoadData", compile_kernels(f"sm_{major}{minor}"))
+        self._image = compile_kernels(f"sm_{major}{minor}")
+        module = cu("cuModuleLoadData", self._image)
         self.function = functools.cache(
             lambda name: cu("cuModuleGetFunction", module, name.encode())
         )
         for name in ("spin", "spin_other", "nothing"):  # loading one later may wait for the GPU
             self.function(name)
+
+    def kernel(self, name):
+        """A CUkernel, which belongs to no context, as the handle that launch calls take."""
+        library = cu("cuLibraryLoadData", self._image, [], [], 0, [], [], 0)
+        return driver.CUfunction(int(cu("cuLibraryGetKernel", library, name.encode())))
 
     def make_current(self):
         cu("cuCtxSetCurrent", self.context)
@@ -65,6 +71,16 @@ class Gpu:
         """Every kernel takes at most one argument, of eight bytes."""
         arguments = 0 if name == "nothing" else ((int(argument),), (ctypes.c_longlong,))
         cu("cuLaunchKernel", self.function(name), *grid, *block, shared, stream, arguments, 0)
+
+    def launch_in_clusters(self, name, blocks, threads, cluster):
+        attribute, config = driver.CUlaunchAttribute(), driver.CUlaunchConfig()
+        attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+        shape = attribute.value.clusterDim
+        shape.x, shape.y, shape.z = cluster, 1, 1
+        config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
+        config.blockDimX, config.blockDimY, config.blockDimZ = threads, 1, 1
+        config.attrs, config.numAttrs = [attribute], 1
+        cu("cuLaunchKernelEx", config, self.function(name), ((0,), (ctypes.c_longlong,)), 0)
 
     def spin(self, ns, stream=0, name="spin"):
         self.launch(name, stream=stream, argument=ns)

@@ -13,12 +13,20 @@ def test_imports_point_one_way():
     assert result.returncode == 0, result.stdout
 
 
-def test_the_demo_falls_back_to_its_cpu_twins_and_says_so():
-    result = python(ROOT / "examples/demo.py", env={"CUDA_VISIBLE_DEVICES": ""})
+def test_the_demo_falls_back_to_its_cpu_twins_and_says_so(tmp_path):
+    result = python(
+        ROOT / "examples/demo.py", tmp_path / "absent", env={"CUDA_VISIBLE_DEVICES": ""}
+    )
     assert result.returncode == 0, result.stderr
     assert "CPU twins" in result.stdout
     table = result.stdout.partition("CPU kernels (host time)")[2]
     assert "saxpy" in table and "polynomial" in table
+
+
+def test_the_demo_advises_on_a_real_recording_and_names_it(data):
+    result = python(ROOT / "examples/demo.py", data / "ncu", env={"CUDA_VISIBLE_DEVICES": ""})
+    advice = result.stdout.partition("rtx4090-transpose.ncu-rep")[2]
+    assert "Nsight Compute recorded" in advice and "Next: coalesce the global stores" in advice
 
 
 def test_a_profile_without_metrics_imports_no_rules():

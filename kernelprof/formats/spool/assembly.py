@@ -187,7 +187,12 @@ class Assembly:
         tree, launches = self._tree, self._segment.launches
         if self._toolkit == "event":  # the undecorated ones were timed only for their regions
             launches = launches[tree.is_kernel[tree.index_of(launches["scope"])] & lists_gpu]
-        launches = launches[np.lexsort((launches["start_ns"], launches["correlation"]))]
+        ids = launches["correlation"]
+        if not ids.all():  # a graph's node without an id follows what had begun before it
+            launches = _by_time(launches)
+            ids = launches["correlation"]
+            ids = np.where(ids == 0, np.maximum.accumulate(ids), ids)
+        launches = launches[np.lexsort((launches["start_ns"], ids))]
 
         scopes = tree.rows[tree.is_cpu_kernel & self._segment.ended]
         calls = np.zeros(len(scopes), launches.dtype)
