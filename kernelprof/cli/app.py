@@ -74,6 +74,10 @@ def main() -> None:
         sys.exit(BAD_USAGE)
     except BrokenPipeError:
         os._exit(_KILLED_BY_SIGPIPE)  # a normal exit would try to flush again
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        print("kernelprof:", printable(cause), file=sys.stderr)
+        sys.exit(BAD_USAGE)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     sys.exit(status)

@@ -77,7 +77,7 @@ def stem(file: Path) -> str:
 def count_or_all(text: str) -> int | None:
     if text != "all" and not text.isdecimal():
         raise ArgumentTypeError(f"give a number, or all, not {text!r}")
-    return None if text == "all" else int(text)
+    return None if text == "all" else min(int(text), sys.maxsize)
 
 
 def seconds(text: str) -> float:

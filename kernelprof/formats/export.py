@@ -9,7 +9,13 @@ from pathlib import Path
 from typing import IO, cast
 
 from kernelprof.formats import csv_table, kprof_folder, kprof_writer, nsys_writer
-from kernelprof.formats.writing import check_file_target, check_not_an_input, explaining, replacing
+from kernelprof.formats.writing import (
+    check_file_target,
+    check_not_an_input,
+    explaining,
+    real_path,
+    replacing,
+)
 from kernelprof.model.errors import UsageError
 from kernelprof.model.recording import Recording
 
@@ -17,7 +23,7 @@ _compress = functools.partial(gzip.open, mode="wb", compresslevel=3)
 
 
 def check_target(path: Path, kind: str, inputs: Sequence[Path], overwrite: bool) -> None:
-    if any(file.is_dir() and file.resolve() == path.resolve().parent for file in inputs):
+    if any(file.is_dir() and file.resolve() == real_path(path).parent for file in inputs):
         raise UsageError(f"{path} would be counted with the folder it came from; put it elsewhere")
     if kind == "kprof":
         check_not_an_input(path, inputs)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from kernelprof.formats import kprof_folder as layout
 from kernelprof.formats import locks
 from kernelprof.formats.command_line import without_secrets
-from kernelprof.formats.writing import draft_beside, explaining, write_json
+from kernelprof.formats.writing import draft_beside, explaining, real_path, write_json
 from kernelprof.model.errors import UsageError
 
 # Each launcher's variable for the rank (as in csrc/process.cpp), for the number of ranks, and
@@ -85,7 +85,7 @@ class RunRecord:
             **self.launcher._asdict(),
             "started_ns": time.time_ns(),
         }
-        with explaining(folder), locks.alone_in(self.folder.resolve().parent):
+        with explaining(folder), locks.alone_in(real_path(self.folder).parent):
             if os.path.lexists(self.folder) or not self._create():
                 self._claim(overwrite)
             self._lock = locks.Held(layout.lock_of(self.folder, self.name))

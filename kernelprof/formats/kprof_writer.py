@@ -20,7 +20,7 @@ from kernelprof.formats import locks
 from kernelprof.formats.kprof import COUNTERS, by_process, open_spools
 from kernelprof.formats.kprof_files import files_of
 from kernelprof.formats.spool.reader import pieces, place_of
-from kernelprof.formats.writing import explaining, replacing, write_json
+from kernelprof.formats.writing import explaining, real_path, replacing, write_json
 from kernelprof.model import columns
 from kernelprof.model.counters import CounterTable, join_counters
 from kernelprof.model.errors import FormatError, UsageError
@@ -123,7 +123,7 @@ def save(recording: Recording, path: Path, overwrite: bool) -> None:
     """As a folder, or as one file if the name ends in .zip."""
     with explaining(path):
         layout.check_target(path, overwrite)
-        is_zip, target = path.suffix == ".zip", path.resolve()
+        is_zip, target = path.suffix == ".zip", real_path(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(".tmp", ".", target.parent) as scratch:
             draft = Path(scratch, "new")

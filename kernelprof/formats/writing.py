@@ -15,6 +15,13 @@ from kernelprof.model.errors import UsageError
 DRAFT = r"\.[0-9a-f]{32}\.tmp"
 
 
+def real_path(path: Path) -> Path:
+    """Where its links lead, which need not exist. A loop of them raises OSError."""
+    with contextlib.suppress(FileNotFoundError):
+        path.stat()
+    return path.resolve()
+
+
 def draft_beside(path: Path) -> Path:
     return path.with_name(f".{uuid.uuid4().hex}.tmp")
 
@@ -58,7 +65,7 @@ def check_absent(path: Path, overwrite: bool) -> None:
 def check_file_target(path: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> None:
     """For before the work, which may be long."""
     with explaining(path):
-        if not (folder := path.resolve().parent).is_dir():
+        if not (folder := real_path(path).parent).is_dir():
             raise UsageError(f"cannot write {path}: there is no folder {path.parent}")
         check_not_an_input(path, inputs)
         if os.path.lexists(path) and not path.is_file():

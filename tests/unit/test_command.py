@@ -123,6 +123,7 @@ def test_run_reads_a_script_as_python_does(tmp_path, content):
         (("analyze", "a", "--format", "xml"), "xml"),
         (("run", "-m"), "needs a module"),
         (("stats",), "FILE"),
+        (("export", "x" * 300, "-o", "o.csv"), "File name too long"),
         (("stats", "a", "--tpo", "3"), "--tpo"),
         (("statistics",), "invalid choice"),
         (("diff", "a", "b", "--fail-above", "5%", "--fail-above", "50%"), "given twice"),
@@ -135,6 +136,12 @@ def test_bad_usage_exits_2_with_the_cause(arguments, cause):
     assert (result.returncode, result.stdout) == (2, "")
     assert cause in result.stderr
     assert len(result.stderr.splitlines()) == 1
+
+
+def test_an_output_that_is_a_loop_of_links_is_refused(tmp_path):
+    (tmp_path / "loop.kprof").symlink_to("loop.kprof")
+    result = command("run", "-o", tmp_path / "loop.kprof", "--", "true")
+    assert (result.returncode, result.stderr.count("\n"), "links" in result.stderr) == (2, 1, True)
 
 
 def test_doctor_gives_each_failure_a_fix():
