@@ -20,6 +20,7 @@ from support.native import build_app
 ELSEWHERE = re.compile(r"pip install|make |\.venv/")
 PLACEHOLDERS = {
     "/shared/": "./",
+    "package.module": "script",
     "--pid 4242": "--pid $(pidof)",
     "--duration 10": "--duration 1",
     "EXE.AMX_BUSY": "task-clock --duration 1",
