@@ -15,7 +15,7 @@ from pathlib import Path
 
 from overhead import Result, at_most
 
-from kernelprof.formats.ncu_messages import message_class
+from kernelprof.formats.ncu.messages import message_class
 
 ROUNDS = 15
 LAUNCHES = 10_000

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import kernelprof as kp
-from kernelprof.cpu.processor import this_processor
+from kernelprof.capture.cpu.processor import this_processor
 from kernelprof.model.cpu import UNIT_NAMES
 
 SOURCE = Path(__file__).with_name("vector_loops.cpp")

@@ -15,11 +15,11 @@ import numpy as np
 
 from kernelprof import _core, metrics
 from kernelprof.formats.reader import read
+from kernelprof.hardware import derived
+from kernelprof.hardware.metric_names import DURATION, PER_INSTRUCTION
 from kernelprof.metrics.adaptive import follow_ups
 from kernelprof.model.counters import CounterTable
-from kernelprof.model.metric_names import DURATION, PER_INSTRUCTION
 from kernelprof.model.recording import Recording
-from kernelprof.rules import derived
 from kernelprof.rules.engine import advise
 
 CHIPS = {

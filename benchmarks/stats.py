@@ -15,8 +15,10 @@ from pathlib import Path
 import synthetic
 from overhead import Result, at_most
 
-from kernelprof.formats import kprof_folder, kprof_writer, nsys_writer
-from kernelprof.model.processes import Place
+from kernelprof.export import nsys_writer
+from kernelprof.formats.kprof import layout as kprof_folder
+from kernelprof.formats.kprof import writer as kprof_writer
+from kernelprof.formats.parts import Place
 
 MILLION = 1_000_000
 RANKS = 256

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from kernelprof.model import columns
-from kernelprof.model.processes import Place
+from kernelprof.common import columns
+from kernelprof.formats.parts import Place
 from kernelprof.model.recording import API, LAUNCHES, Recording, make_table
 
 KERNELS = 60

@@ -17,10 +17,7 @@ if TYPE_CHECKING:
     from kernelprof.capture.kernel_profiler import KernelProfiler
     from kernelprof.capture.region import region
     from kernelprof.capture.schedule import schedule
-    from kernelprof.compiled.inspecting import inspect, occupancy
-    from kernelprof.compiled.inspection import Inspection
-    from kernelprof.model.advice import Advice
-    from kernelprof.model.errors import (
+    from kernelprof.common.errors import (
         CompileError,
         FormatError,
         KernelprofError,
@@ -29,7 +26,10 @@ if TYPE_CHECKING:
         UnknownNameError,
         UsageError,
     )
+    from kernelprof.compiled.inspecting import inspect, occupancy
+    from kernelprof.compiled.inspection import Inspection
     from kernelprof.model.finding import Diagnosis, Finding
+    from kernelprof.rules.advice import Advice
     from kernelprof.rules.custom import rule
 
 __version__ = "0.1.0"
@@ -111,12 +111,12 @@ def _find(name: str) -> Any:
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from kernelprof.model.errors import NoCoreError
+    from kernelprof.common.errors import NoCoreError
 
     try:
         value = _find(name)
     except NoCoreError as error:
-        from kernelprof.inert import substitute
+        from kernelprof.capture.no_core import substitute
 
         value = substitute(name, error)
     globals()[name] = value

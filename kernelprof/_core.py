@@ -1,6 +1,6 @@
 """Python finds this file only where the extension of the same name was not built."""
 
-from kernelprof.model.errors import NoCoreError
+from kernelprof.common.errors import NoCoreError
 
 raise NoCoreError(
     "this kernelprof was installed without its native core, so it can read profiles but not record "

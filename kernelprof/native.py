@@ -8,7 +8,7 @@ import site
 from pathlib import Path
 
 from kernelprof import _core
-from kernelprof.model.errors import ToolkitError
+from kernelprof.common.errors import ToolkitError
 
 INSTALL_CUPTI = (
     "Install kernelprof's cu13 extra (or cu12, for a CUDA 12 driver), "

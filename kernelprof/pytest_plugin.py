@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from kernelprof.model.errors import KernelprofError
-from kernelprof.model.options import Once
-from kernelprof.model.text import printable
+from kernelprof.common.errors import KernelprofError
+from kernelprof.common.options import Once
+from kernelprof.common.text import printable
 
 if TYPE_CHECKING:
     from kernelprof.benchmarking.benchmark import Benchmark
@@ -93,7 +93,7 @@ def _make_plan(config: pytest.Config) -> _Plan:
             )
         plan.baselines = tuple(map(str, reversed(found)))
     if option.kernelprof_fail_above is not None:
-        from kernelprof.model.comparison import check_allowances, percentage
+        from kernelprof.analysis.comparison import check_allowances, percentage
 
         if not plan.baselines:
             raise pytest.UsageError("--kernelprof-fail-above needs --kernelprof-compare")
@@ -180,7 +180,7 @@ class _Reporter:
             return False
         if self._config.option.collectonly or self._has_failed:
             return False
-        from kernelprof.model.comparison import check_allowances
+        from kernelprof.analysis.comparison import check_allowances
 
         allowed = "no-match" in check_allowances(self._config.option.kernelprof_allow)
         return not allowed and not any(compared for _, compared in self._results)

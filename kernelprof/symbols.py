@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 
-from kernelprof.model.errors import NoCoreError
+from kernelprof.common.errors import NoCoreError
 
 demangle: Callable[[str], str] = str
 

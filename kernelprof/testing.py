@@ -2,10 +2,10 @@
 
 from collections import Counter
 
+from kernelprof.analysis.identity import identities
 from kernelprof.api.profile import Profile
-from kernelprof.model.errors import UsageError, unknown_name
+from kernelprof.common.errors import UsageError, unknown_name
 from kernelprof.model.finding import SEVERITIES, Severity
-from kernelprof.model.identity import identities
 from kernelprof.model.vocabulary import COPY_KINDS, MEMSET
 
 __all__ = ["assert_bytes_copied", "assert_launches", "assert_no_findings"]

@@ -15,7 +15,7 @@ void translate(std::exception_ptr thrown) {
   try {
     if (thrown) std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    py::set_error(py::module_::import("kernelprof.model.errors").attr("ToolkitError"),
+    py::set_error(py::module_::import("kernelprof.common.errors").attr("ToolkitError"),
                   error.what());
   }
 }

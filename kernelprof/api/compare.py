@@ -9,8 +9,8 @@ from kernelprof.api.profile import Profile
 from kernelprof.benchmarking.benchmark import Benchmark
 from kernelprof.benchmarking.comparing import compare_recordings
 from kernelprof.benchmarking.comparison import Comparison
+from kernelprof.common.errors import UsageError
 from kernelprof.formats.reader import read
-from kernelprof.model.errors import UsageError
 from kernelprof.model.recording import Recording
 
 Measurement = Profile | Benchmark | str | os.PathLike[str] | Callable[[], Any]

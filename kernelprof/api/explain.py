@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from kernelprof.api.profile import profile
 from kernelprof.capture.decorated import Decorated, check_callable
 from kernelprof.capture.kernel import kernel
-from kernelprof.model.errors import UsageError
-from kernelprof.model.text import printable
+from kernelprof.common.errors import UsageError
+from kernelprof.common.text import printable
 
 if TYPE_CHECKING:
-    from kernelprof.model.advice import Advice
+    from kernelprof.rules.advice import Advice
 
 
 def explain(

@@ -7,31 +7,31 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
-from kernelprof.model.errors import UsageError, checked_path, unknown_name
-from kernelprof.model.lookup import NamedList, NameMap, matches
+from kernelprof.common.errors import UsageError, checked_path, unknown_name
+from kernelprof.common.lookup import NamedList, NameMap, matches
 from kernelprof.report.reportable import Reportable
 
 # Arrow, Rich and the native core are imported where they are needed: starting a profile needs
 # neither of the first two, and reading a file must work without the last.
 if TYPE_CHECKING:
-    from kernelprof.capture.registry import SeenKernels
-    from kernelprof.capture.schedule import Schedule
-    from kernelprof.capture.windows import Plan, Windows
-    from kernelprof.model.advice import Advice
-    from kernelprof.model.cpu import CpuProfile
-    from kernelprof.model.device import Device
-    from kernelprof.model.language import Language
-    from kernelprof.model.memory import DeviceMemory
-    from kernelprof.model.recording import Recording
-    from kernelprof.model.records import Records
-    from kernelprof.model.statistics import (
+    from kernelprof.analysis.memory import DeviceMemory
+    from kernelprof.analysis.records import Records
+    from kernelprof.analysis.statistics import (
         ApiStatistics,
         CopyStatistics,
         KernelStatistics,
         Overview,
         RegionStatistics,
     )
+    from kernelprof.capture.registry import SeenKernels
+    from kernelprof.capture.schedule import Schedule
+    from kernelprof.capture.windows import Plan, Windows
+    from kernelprof.model.cpu import CpuProfile
+    from kernelprof.model.device import Device
+    from kernelprof.model.language import Language
+    from kernelprof.model.recording import Recording
     from kernelprof.report.html.page import Budget, Page
+    from kernelprof.rules.advice import Advice
 
 
 class Profile(Reportable):
@@ -42,7 +42,7 @@ class Profile(Reportable):
         self._loaded = recording
 
     def _read(self) -> Overview:
-        from kernelprof.model.statistics import Overview
+        from kernelprof.analysis.statistics import Overview
 
         if self._overview_of_end is None:
             assert self._loaded is not None
@@ -78,7 +78,7 @@ class Profile(Reportable):
 
     @property
     def records(self) -> Records:
-        from kernelprof.model.records import Records
+        from kernelprof.analysis.records import Records
 
         return Records(self._read().recording)
 
@@ -162,8 +162,8 @@ class Profile(Reportable):
 
     def summary(self, file: TextIO | None = None) -> None:
         """Print where the time went, to standard output unless `file` is given."""
-        from kernelprof.report.summary import print_summary
-        from kernelprof.report.terminal import console_for
+        from kernelprof.report.terminal.console import console_for
+        from kernelprof.report.terminal.summary import print_summary
 
         print_summary(console_for(file), self._read())
 
@@ -177,7 +177,7 @@ class Profile(Reportable):
 
     def to_pandas(self, table: str = "launches") -> Any:
         """The same as a DataFrame, with a column for each metric."""
-        from kernelprof.formats.dataframe import to_dataframe
+        from kernelprof.export.dataframe import to_dataframe
 
         overview = self._read()
         counters = overview.recording.counters if table == "launches" else None
@@ -185,7 +185,7 @@ class Profile(Reportable):
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Store it as a folder, by custom NAME.kprof, or as one file if the name ends in .zip."""
-        from kernelprof.formats.kprof_writer import save
+        from kernelprof.formats.kprof.writer import save
 
         save(self._inspected(), checked_path(path), overwrite)
 
@@ -194,7 +194,7 @@ class Profile(Reportable):
         return text.getvalue()
 
     def _page(self, budget: Budget) -> Page:
-        from kernelprof.model.statistics import Overview
+        from kernelprof.analysis.statistics import Overview
         from kernelprof.report.html.profile_page import profile_page
 
         return profile_page(Overview(self._inspected()), budget, "Profile")
@@ -263,7 +263,7 @@ class LiveProfile(Profile):
         return self._windows
 
     def _read(self) -> Overview:
-        from kernelprof.model.statistics import Overview
+        from kernelprof.analysis.statistics import Overview
 
         windows = self._started()
         if windows.running:
@@ -319,7 +319,7 @@ def profile(
     if not isinstance(schedule, Schedule | None):
         raise UsageError(f"schedule must come from kernelprof.schedule(), not be {schedule!r}")
     if cpu:
-        from kernelprof.cpu.access import require_extra
+        from kernelprof.capture.cpu.access import require_extra
 
         require_extra()
     return LiveProfile(

@@ -15,8 +15,8 @@ from kernelprof.benchmarking import closeness
 from kernelprof.benchmarking.case import Case
 from kernelprof.benchmarking.inputs import Inputs, restorer
 from kernelprof.benchmarking.memory import Memory, memory_of
-from kernelprof.model.columns import Array
-from kernelprof.model.errors import MismatchError, UsageError
+from kernelprof.common.columns import Array
+from kernelprof.common.errors import MismatchError, UsageError
 
 Check = bool | Callable[[Any, Any], Any] | None
 #: The indices and keys that lead to a part of a result.

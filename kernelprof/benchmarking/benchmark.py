@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from kernelprof.analysis.statistics import KernelStatistics, Overview
 from kernelprof.benchmarking import intervals
 from kernelprof.benchmarking.case import Case, Reading
-from kernelprof.model import columns, units
-from kernelprof.model.columns import Array
+from kernelprof.common import columns, units
+from kernelprof.common.columns import Array
+from kernelprof.common.errors import ToolkitError
+from kernelprof.common.lookup import NamedList
+from kernelprof.common.text import printable
 from kernelprof.model.device import Device
-from kernelprof.model.errors import ToolkitError
-from kernelprof.model.lookup import NamedList
 from kernelprof.model.recording import LAUNCHES, Recording, make_table
 from kernelprof.model.samples import Samples
-from kernelprof.model.statistics import KernelStatistics, Overview
-from kernelprof.model.text import printable
 from kernelprof.report.reportable import Reportable
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class Benchmark(Reportable):
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """As a profile, which `compare`, `load` and the command read."""
-        from kernelprof.formats.kprof_writer import save
+        from kernelprof.formats.kprof.writer import save
 
         save(self.recording, Path(path), overwrite)
 
@@ -108,7 +108,7 @@ class Benchmark(Reportable):
         yield from (("Rate", rate) for rate in self.rates())
 
     def _page(self, budget: "Budget") -> "Page":
-        from kernelprof.model.roofline import declared_point
+        from kernelprof.hardware.roofline import declared_point
         from kernelprof.report.html.charts import Placed
         from kernelprof.report.html.profile_page import profile_page
 

@@ -14,7 +14,7 @@ from kernelprof.capture.decorated import Decorated, check_callable
 from kernelprof.capture.kernel import Work, fixed_amount
 from kernelprof.capture.labels import checked_name
 from kernelprof.capture.options import check_toolkit
-from kernelprof.model.errors import UsageError
+from kernelprof.common.errors import UsageError
 
 
 def checked_settings(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
-from kernelprof.model.columns import Array
+from kernelprof.common.columns import Array
 
 
 @dataclass(eq=False)

@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from kernelprof.benchmarking.subjects import Subject, kernels_of, pair
-from kernelprof.model import columns
-from kernelprof.model.advice import Advice
+from kernelprof.common import columns
+from kernelprof.common.units import duration, number, size
+from kernelprof.hardware import launch_metrics as occupancy
 from kernelprof.model.finding import Finding
 from kernelprof.model.recording import Recording
-from kernelprof.model.units import duration, number, size
-from kernelprof.rules import engine, occupancy
+from kernelprof.rules import engine
+from kernelprof.rules.advice import Advice
 
 _MOST_COUNTERS = 3
 #: A counter is named if it moved by this share of the larger value, or of 100%.

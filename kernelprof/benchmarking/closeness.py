@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelprof.model.columns import Array
+from kernelprof.common.columns import Array
 
 #: For each type, what a result may be off by: a share of its value, and near zero, where the type
 #: runs out of digits or is flushed, an amount. Half types round once, at the end; the wider ones

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernelprof.analysis.comparison import TOTAL, Change, Verdict
+from kernelprof.analysis.identity import shown_names
 from kernelprof.benchmarking import intervals
 from kernelprof.benchmarking.causes import Side, causes
 from kernelprof.benchmarking.comparison import Comparison
 from kernelprof.benchmarking.intervals import Estimate
 from kernelprof.benchmarking.subjects import Subject, benchmarks_of, kernels_of, pair
-from kernelprof.model.comparison import TOTAL, Change, Verdict
-from kernelprof.model.identity import shown_names
 from kernelprof.model.recording import Recording
 
 #: How far two measurements of one thing may lie apart for reasons that no sample shows: another

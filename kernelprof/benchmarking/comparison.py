@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from kernelprof.model import comparison
+from kernelprof.analysis import comparison
 from kernelprof.report.reportable import Reportable
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from kernelprof.benchmarking.case import Case, Reading, Timer
-from kernelprof.model.columns import read_integers
+from kernelprof.common.columns import read_integers
 
 #: A kernel is crowded if each multiprocessor gets this many blocks, and a new one this often.
 _LEAST_BLOCKS, _MOST_NS_PER_BLOCK = 4, 2000

@@ -9,8 +9,8 @@ import pyarrow as pa
 from kernelprof.benchmarking.case import Case, Reading
 from kernelprof.benchmarking.gpu import Gpu
 from kernelprof.capture.session import Session
-from kernelprof.model import columns
-from kernelprof.model.columns import NULL, Array, read_integers
+from kernelprof.common import columns
+from kernelprof.common.columns import NULL, Array, read_integers
 from kernelprof.model.recording import Recording
 
 

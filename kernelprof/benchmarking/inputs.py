@@ -12,7 +12,7 @@ import numpy as np
 
 from kernelprof.benchmarking.memory import Memory, memory_of
 from kernelprof.capture.decorated import Decorated
-from kernelprof.model.errors import ToolkitError
+from kernelprof.common.errors import ToolkitError
 
 #: Copies are kept on the host. Of the arrays past this, only a few pieces are watched.
 MOST_KEPT_BYTES = 2 * 10**9

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from kernelprof.model.columns import Array, runs
+from kernelprof.common.columns import Array, runs
 
 CONFIDENCE = 0.99
 BATCHES = 12

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernelprof.capture.driver import call, has_context
-from kernelprof.model.columns import Array
+from kernelprof.common.columns import Array
 
 #: NumPy lacks this type, which is the upper half of a float32.
 BFLOAT16 = "bfloat16"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import pynvml
 
 from kernelprof.benchmarking.gpu import Gpu
-from kernelprof.model.errors import ToolkitError
+from kernelprof.common.errors import ToolkitError
 
 _INTERVAL_SECONDS = 0.02
 _STEADY_CLOCK = 0.02

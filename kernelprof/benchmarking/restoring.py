@@ -13,7 +13,7 @@ import numpy as np
 from kernelprof.benchmarking import intervals
 from kernelprof.benchmarking.case import Case, Timer
 from kernelprof.benchmarking.inputs import MOST_KEPT_BYTES, Kept, restorer, writer
-from kernelprof.model import units
+from kernelprof.common import units
 
 _LEAST_ROUNDS, _MOST_ROUNDS = 4, 24
 #: Of logarithms: a difference that matters if it is certain, and one that does even if it is not.

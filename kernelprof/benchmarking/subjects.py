@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernelprof.model import columns
-from kernelprof.model.columns import Array
-from kernelprof.model.errors import UsageError, unknown_name
-from kernelprof.model.identity import identities
-from kernelprof.model.own_time import nested_ns
+from kernelprof.analysis.identity import identities
+from kernelprof.analysis.own_time import nested_ns
+from kernelprof.common import columns
+from kernelprof.common.columns import Array
+from kernelprof.common.errors import UsageError, unknown_name
 from kernelprof.model.recording import TIMERS, Recording
 from kernelprof.model.samples import Samples
 from kernelprof.model.timings import Timings

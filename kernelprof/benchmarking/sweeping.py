@@ -15,11 +15,11 @@ from kernelprof.benchmarking.calls import checked_settings, make_case
 from kernelprof.benchmarking.case import Case
 from kernelprof.benchmarking.sampling import measure
 from kernelprof.capture.kernel import Work
-from kernelprof.model import units
-from kernelprof.model.errors import UsageError, unknown_name
-from kernelprof.report.progress import ProgressLine
+from kernelprof.common import units
+from kernelprof.common.errors import UsageError, unknown_name
 from kernelprof.report.reportable import Reportable
-from kernelprof.report.terminal import console_for, print_prose, print_table
+from kernelprof.report.terminal.console import console_for, print_prose, print_table
+from kernelprof.report.terminal.progress import ProgressLine
 
 if TYPE_CHECKING:
     from kernelprof.report.html.page import Budget, Page

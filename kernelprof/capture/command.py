@@ -12,7 +12,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kernelprof.model.errors import UsageError
+from kernelprof.common.errors import UsageError
 
 # The others cannot be caught, are about this process itself, or stop the whole job.
 _KEPT = "KILL STOP CHLD SEGV BUS FPE ILL TRAP SYS PIPE XFSZ TSTP TTIN TTOU CONT"

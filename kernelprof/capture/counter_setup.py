@@ -3,9 +3,9 @@
 from kernelprof import _core, metrics
 from kernelprof.capture.options import Counters
 from kernelprof.capture.survey import survey
+from kernelprof.common.errors import ToolkitError
 from kernelprof.metrics.adaptive import follow_ups
 from kernelprof.metrics.planning import unknown_to_chip
-from kernelprof.model.errors import ToolkitError
 from kernelprof.model.refusal import NO_COUNTERS
 
 

@@ -6,11 +6,11 @@ import threading
 from typing import Any
 
 from kernelprof import _core
+from kernelprof.capture.cpu.monitor import Monitor
+from kernelprof.capture.cpu.processor import this_processor
 from kernelprof.capture.hooks import Function, Hooks
-from kernelprof.cpu.monitor import Monitor
-from kernelprof.cpu.processor import this_processor
+from kernelprof.common.errors import ToolkitError
 from kernelprof.model.cpu import CpuProfile
-from kernelprof.model.errors import ToolkitError
 
 
 class CpuSampling:

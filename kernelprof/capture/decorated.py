@@ -10,7 +10,7 @@ from kernelprof import _core
 from kernelprof._core import ScopeKind
 from kernelprof.capture.adapters.adapter import Adapter
 from kernelprof.capture.labels import label_id
-from kernelprof.model.errors import UsageError
+from kernelprof.common.errors import UsageError
 from kernelprof.model.label import Label
 
 

@@ -1,7 +1,7 @@
 """Takes CUPTI out of the process."""
 
 from kernelprof import _core
-from kernelprof.model.errors import ToolkitError
+from kernelprof.common.errors import ToolkitError
 
 
 def detach() -> None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from kernelprof import _core, native
-from kernelprof.model.errors import ToolkitError
+from kernelprof.common.errors import ToolkitError
 
 
 def call(function: str, *args: Any) -> Any:

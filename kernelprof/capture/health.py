@@ -8,11 +8,11 @@ from pathlib import Path
 
 from kernelprof import _core, native
 from kernelprof.capture import survey
+from kernelprof.capture.cpu import support
 from kernelprof.capture.driver import call
 from kernelprof.capture.kernel_profiler import KernelProfiler
-from kernelprof.cpu import support
-from kernelprof.model.errors import KernelprofError, ToolkitError
-from kernelprof.model.metric_names import DURATION
+from kernelprof.common.errors import KernelprofError, ToolkitError
+from kernelprof.hardware.metric_names import DURATION
 
 _EMPTY_KERNEL = (
     b".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry probe() { ret; }\n\0"

@@ -12,7 +12,7 @@ from kernelprof.capture.adapters.cuda_core import CudaCore
 from kernelprof.capture.adapters.triton import Triton
 from kernelprof.capture.decorated import Decorated, Decoration, check_callable, decorate
 from kernelprof.capture.labels import checked_name, label_id
-from kernelprof.model.errors import UsageError
+from kernelprof.common.errors import UsageError
 from kernelprof.model.label import Label
 
 Kernel = TypeVar("Kernel")

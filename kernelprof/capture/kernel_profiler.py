@@ -9,8 +9,8 @@ from kernelprof.capture import options
 from kernelprof.capture.counter_setup import start_counters
 from kernelprof.capture.events import dim3
 from kernelprof.capture.labels import checked_name
+from kernelprof.common.errors import UsageError, unknown_name
 from kernelprof.metrics.planning import Request
-from kernelprof.model.errors import UsageError, unknown_name
 
 Extent = int | Sequence[int]
 

@@ -4,7 +4,7 @@ import functools
 import json
 
 from kernelprof import _core
-from kernelprof.model.errors import UsageError
+from kernelprof.common.errors import UsageError
 from kernelprof.model.label import Label
 
 

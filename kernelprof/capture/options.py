@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from kernelprof import _core, native
 from kernelprof.capture.survey import survey
-from kernelprof.model.errors import ToolkitError, UsageError
+from kernelprof.common.errors import ToolkitError, UsageError
 
 if TYPE_CHECKING:
     from kernelprof.metrics.planning import Request

@@ -16,7 +16,7 @@ from typing import IO, TYPE_CHECKING
 
 from kernelprof import _core
 from kernelprof.capture.helper import helper_command, helper_environment
-from kernelprof.formats.kprof_run import RunRecord
+from kernelprof.formats.kprof.run import RunRecord
 from kernelprof.formats.writing import explaining
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class Output:
         spools, self._closed, self._helper = self._closed, [], None
         if not spools:
             return
-        command = helper_command("kernelprof.formats.kprof_writer:finish_closed", *spools)
+        command = helper_command("kernelprof.formats.kprof.writer:finish_closed", *spools)
         with contextlib.suppress(OSError):
             # Through a shell that leaves at once, so that the program's os.wait() never meets it.
             shell = subprocess.Popen(
@@ -102,6 +102,7 @@ class Output:
             self._helper = shell.stdout
 
     def recording(self) -> Recording:
-        from kernelprof.formats import kprof, reader
+        from kernelprof.formats import reader
+        from kernelprof.formats.kprof import reader as kprof
 
         return reader.read_sources(kprof.sources(self._run.folder, run=self._run.name))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from numbers import Integral, Real
 
-from kernelprof.model.errors import UsageError
+from kernelprof.common.errors import UsageError
 
 
 @dataclass(frozen=True)

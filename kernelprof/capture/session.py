@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 from kernelprof import _core
 from kernelprof.capture import options
 from kernelprof.capture.scopes import Scopes
-from kernelprof.model.errors import UsageError
+from kernelprof.common.errors import UsageError
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -160,10 +160,10 @@ class Session:
 
     def recording(self, only_new: bool = False) -> Recording:
         """Of a session that does not stream; with `only_new`, since the last such call."""
+        from kernelprof.analysis.unrecorded import with_unrecorded
         from kernelprof.formats.spool.layout import Spool
         from kernelprof.formats.spool.reader import pieces
         from kernelprof.model.recording import concatenate
-        from kernelprof.model.unrecorded import with_unrecorded
 
         self.flush()
         spool = Spool(io.BytesIO(self._profiler.kept()))

@@ -12,8 +12,8 @@ from dataclasses import asdict, dataclass, field
 
 from kernelprof import _core, native
 from kernelprof.capture.helper import helper_command, helper_environment
+from kernelprof.common.errors import ToolkitError
 from kernelprof.model.device import Device, peak_bandwidth
-from kernelprof.model.errors import ToolkitError
 
 _HELPER_SECONDS = 120
 

@@ -12,10 +12,10 @@ from kernelprof import _core, native
 from kernelprof.capture import options
 from kernelprof.capture.command import Relay
 from kernelprof.capture.helper import CUDA_HOOK, NVTX_HOOK
-from kernelprof.formats.kprof_folder import SETTINGS
-from kernelprof.formats.kprof_run import RunRecord
+from kernelprof.common.errors import ToolkitError, UsageError
+from kernelprof.formats.kprof.layout import SETTINGS
+from kernelprof.formats.kprof.run import RunRecord
 from kernelprof.formats.writing import explaining
-from kernelprof.model.errors import ToolkitError, UsageError
 
 _LIBRARY = str(Path(_core.__file__).absolute().with_name("libkernelprof.so"))
 
@@ -88,7 +88,7 @@ class WholeProgram:
 
         The settings stay too, for children that outlive the command.
         """
-        from kernelprof.formats.kprof_writer import finish
+        from kernelprof.formats.kprof.writer import finish
 
         spools = list(record.spools.glob("*.spool"))
         progress(0, len(spools))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from kernelprof.capture.options import Counters
 from kernelprof.capture.session import Session, Tracing
-from kernelprof.model.errors import KernelprofError, UsageError
+from kernelprof.common.errors import KernelprofError, UsageError
 
 if TYPE_CHECKING:
     from kernelprof.capture.output import Output

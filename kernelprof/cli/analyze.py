@@ -18,9 +18,9 @@ from kernelprof.cli.output import (
     load_rules,
     print_json,
 )
-from kernelprof.model.errors import UsageError
+from kernelprof.common.errors import UsageError
 from kernelprof.model.language import LANGUAGES
-from kernelprof.report.progress import ProgressLine
+from kernelprof.report.terminal.progress import ProgressLine
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -56,9 +56,9 @@ def execute(options: Namespace) -> int:
             advice.to_dict() | {"warnings": recording.warnings}, is_large=len(advice) > 10_000
         )
     else:
-        from kernelprof.report.advice import print_advice
-        from kernelprof.report.origin import print_origin, print_warnings
-        from kernelprof.report.terminal import console_for
+        from kernelprof.report.terminal.advice import print_advice
+        from kernelprof.report.terminal.console import console_for
+        from kernelprof.report.terminal.origin import print_origin, print_warnings
 
         console = console_for()
         print_origin(console, recording)

@@ -11,9 +11,9 @@ from typing import Any, NoReturn
 
 from kernelprof import __version__
 from kernelprof.cli import analyze, cpu, diff, doctor, export, inspect, metrics, report, run, stats
-from kernelprof.model.errors import CompileError, KernelprofError, UsageError
-from kernelprof.model.options import Once
-from kernelprof.model.text import printable
+from kernelprof.common.errors import CompileError, KernelprofError, UsageError
+from kernelprof.common.options import Once
+from kernelprof.common.text import printable
 
 BAD_USAGE = 2
 _KILLED_BY_SIGPIPE = 128 + 13  # Windows has no such signal

@@ -22,11 +22,11 @@ from kernelprof.cli.output import (
     seconds,
 )
 from kernelprof.cli.run import command_of, declare_program
-from kernelprof.model.errors import KernelprofError, UsageError
+from kernelprof.common.errors import KernelprofError, UsageError
 
 if TYPE_CHECKING:
-    from kernelprof.cpu.events import Event
-    from kernelprof.cpu.processor import Processor
+    from kernelprof.capture.cpu.events import Event
+    from kernelprof.capture.cpu.processor import Processor
     from kernelprof.model.cpu import CpuProfile
 
 _LEAST_SECONDS = 0.01
@@ -61,9 +61,9 @@ def declare(parser: ArgumentParser) -> None:
 def execute(options: Namespace) -> int:
     """Say whether a command or a process uses SSE, AVX, AVX-512 or AMX, how much, and where."""
     importlib.import_module("kernelprof._core")  # whose absence is the first thing to say
-    from kernelprof.cpu.access import require_extra
-    from kernelprof.cpu.events import find_events
-    from kernelprof.cpu.processor import this_processor
+    from kernelprof.capture.cpu.access import require_extra
+    from kernelprof.capture.cpu.events import find_events
+    from kernelprof.capture.cpu.processor import this_processor
     from kernelprof.formats.writing import check_file_target
 
     _check_usage(options)
@@ -93,9 +93,9 @@ def _check_usage(options: Namespace) -> None:
 
 
 def _list_events(processor: Processor, kind: str | None) -> None:
-    from kernelprof.cpu.counting import why_no_counters
-    from kernelprof.cpu.events import GENERAL, vector_events
-    from kernelprof.report.terminal import console_for, print_table
+    from kernelprof.capture.cpu.counting import why_no_counters
+    from kernelprof.capture.cpu.events import GENERAL, vector_events
+    from kernelprof.report.terminal.console import console_for, print_table
 
     events = (*vector_events(processor), *GENERAL)
     if kind == "json":
@@ -112,7 +112,7 @@ def _of_command(options: Namespace, processor: Processor, events: list[Event]) -
 
     command = command_of(options)[0]
     relay = Relay()  # early, so that every thread started from here on holds signals too
-    from kernelprof.cpu.watching import watching_commands
+    from kernelprof.capture.cpu.watching import watching_commands
 
     with watching_commands(processor, events) as monitor:
         status = relay.run(command, {})
@@ -131,9 +131,9 @@ def _of_process(options: Namespace, processor: Processor, events: list[Event]) -
     ending = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
     ending = {number for number in ending if signal.getsignal(number) != signal.SIG_IGN}
     signal.pthread_sigmask(signal.SIG_BLOCK, ending)  # before any thread starts
-    from kernelprof.cpu.watching import watch_process
+    from kernelprof.capture.cpu.watching import watch_process
     from kernelprof.model.cpu import Mix
-    from kernelprof.report.cpu import interval_line
+    from kernelprof.report.terminal.cpu import interval_line
 
     intervals: list[dict[str, Any]] = []
 
@@ -171,9 +171,9 @@ def _conclude(
 
 
 def _print(options: Namespace, result: CpuProfile, document: dict[str, Any], out: TextIO) -> None:
-    from kernelprof.report.cpu import print_cpu
-    from kernelprof.report.origin import print_warnings
-    from kernelprof.report.terminal import console_for
+    from kernelprof.report.terminal.console import console_for
+    from kernelprof.report.terminal.cpu import print_cpu
+    from kernelprof.report.terminal.origin import print_warnings
 
     with open(out.fileno(), "w", closefd=False) as file:
         if options.format == "json":

@@ -13,11 +13,11 @@ from kernelprof.cli.output import (
     print_rows,
     say,
 )
-from kernelprof.model.errors import UsageError
-from kernelprof.report.progress import ProgressLine
+from kernelprof.common.errors import UsageError
+from kernelprof.report.terminal.progress import ProgressLine
 
 if TYPE_CHECKING:
-    from kernelprof.model.comparison import Comparison
+    from kernelprof.analysis.comparison import Comparison
     from kernelprof.model.recording import Recording
 
 
@@ -52,8 +52,8 @@ def declare_match(parser: ArgumentParser) -> None:
 
 def compare(before: "Recording", after: "Recording", pairs: Collection[str]) -> "Comparison":
     """`pairs` are the values of --match."""
+    from kernelprof.analysis.identity import identities
     from kernelprof.benchmarking.comparing import compare_recordings
-    from kernelprof.model.identity import identities
 
     known = {n for k in identities(before.launches) for n in (k.shown, k.name, k.full_name)}
     known |= {benchmark.name for benchmark in before.benchmarks}
@@ -65,8 +65,8 @@ def compare(before: "Recording", after: "Recording", pairs: Collection[str]) -> 
 
 def execute(options: Namespace) -> int:
     """Say whether each kernel got faster or slower, and why. It needs no GPU."""
+    from kernelprof.analysis.comparison import Change, check_allowances, percentage
     from kernelprof.formats.reader import read
-    from kernelprof.model.comparison import Change, check_allowances, percentage
 
     allowed = check_allowances(options.allow)
     if options.fail_above is None and (options.strict or allowed):
@@ -82,8 +82,8 @@ def execute(options: Namespace) -> int:
         cells = (vars(row) | {"causes": "; ".join(row.causes)} for row in rows)
         print_rows(list(Change.__annotations__), (list(row.values()) for row in cells))
     else:
-        from kernelprof.report.comparison import print_comparison
-        from kernelprof.report.terminal import console_for
+        from kernelprof.report.terminal.comparison import print_comparison
+        from kernelprof.report.terminal.console import console_for
 
         print_comparison(console_for(), comparison)
     status, reasons = (

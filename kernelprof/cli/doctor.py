@@ -13,7 +13,7 @@ def declare(parser: ArgumentParser) -> None:
 def execute(options: Namespace) -> int:
     """Check what GPU profiling needs, say how to fix what is missing, and describe the CPU."""
     from kernelprof.capture.health import CPU_FACTS, Check, run_checks
-    from kernelprof.report.terminal import console_for, print_prose
+    from kernelprof.report.terminal.console import console_for, print_prose
 
     checks = run_checks()
     if options.format == "json":

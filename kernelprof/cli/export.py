@@ -13,9 +13,9 @@ from kernelprof.cli.output import (
     stem,
     unpacked,
 )
-from kernelprof.model.errors import UsageError
-from kernelprof.model.units import size
-from kernelprof.report.progress import ProgressLine
+from kernelprof.common.errors import UsageError
+from kernelprof.common.units import size
+from kernelprof.report.terminal.progress import ProgressLine
 
 _FORMATS = {
     **dict.fromkeys((".sqlite", ".sqlite3", ".db"), "sqlite"),
@@ -43,8 +43,9 @@ def declare(parser: ArgumentParser) -> None:
 
 def execute(options: Namespace) -> int:
     """Write a profile as Nsight Systems' SQLite, for Perfetto, as CSV or as a .kprof."""
-    from kernelprof.formats import export, reader
-    from kernelprof.model.selection import select
+    from kernelprof.analysis.selection import select
+    from kernelprof.export import files as export
+    from kernelprof.formats import reader
 
     kind, output = _target(options)
     if options.table and kind != "csv":

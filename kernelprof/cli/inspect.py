@@ -15,9 +15,9 @@ from kernelprof.cli.output import (
     print_json,
     say,
 )
-from kernelprof.model.errors import UsageError, unknown_name
-from kernelprof.model.lookup import matches
-from kernelprof.model.text import printable
+from kernelprof.common.errors import UsageError, unknown_name
+from kernelprof.common.lookup import matches
+from kernelprof.common.text import printable
 
 
 def _extents(text: str) -> tuple[int, ...]:
@@ -53,7 +53,7 @@ def _subjects(
         return [(path, name) for name in names]
     from kernelprof.compiled.build import Request
     from kernelprof.compiled.scripts import kernels_in
-    from kernelprof.model.occupancy import capability_of
+    from kernelprof.hardware.occupancy import capability_of
 
     defined = kernels_in(path, Request(capability_of(arch) if arch else None).target)
     if not defined:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from kernelprof.cli.output import DONE, declare_format, declare_repeatable, print_csv, print_json
-from kernelprof.model.errors import UsageError, unknown_name
+from kernelprof.common.errors import UsageError, unknown_name
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -20,8 +20,8 @@ def declare(parser: ArgumentParser) -> None:
 def execute(options: Namespace) -> int:
     """List a chip's hardware metrics, or plan their collection. It needs no GPU."""
     from kernelprof import metrics as known
-    from kernelprof.model.units import counted
-    from kernelprof.report.terminal import console_for, print_prose
+    from kernelprof.common.units import counted
+    from kernelprof.report.terminal.console import console_for, print_prose
 
     plan, glob = options.plan, options.glob
     if plan and glob:

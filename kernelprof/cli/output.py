@@ -10,8 +10,8 @@ from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Any
 
+from kernelprof.common.text import not_a_formula, printable
 from kernelprof.model.finding import SEVERITIES, Finding, Severity
-from kernelprof.model.text import not_a_formula, printable
 
 DONE, CHECK_FAILED = 0, 1
 FILE_HELP = "a .kprof, a file of Nsight's or PyTorch's, or a folder of them"

@@ -14,8 +14,8 @@ from kernelprof.cli.output import (
     say,
     stem,
 )
-from kernelprof.model.errors import UsageError
-from kernelprof.report.progress import ProgressLine
+from kernelprof.common.errors import UsageError
+from kernelprof.report.terminal.progress import ProgressLine
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -31,9 +31,9 @@ def declare(parser: ArgumentParser) -> None:
 
 def execute(options: Namespace) -> int:
     """Write a profile, or a comparison of two, as one HTML file that needs no network."""
+    from kernelprof.analysis.statistics import Overview
     from kernelprof.formats.reader import read, read_sources, sources
     from kernelprof.formats.writing import check_file_target
-    from kernelprof.model.statistics import Overview
     from kernelprof.report.html import page
     from kernelprof.report.html.profile_page import profile_page
     from kernelprof.report.html.result_pages import comparison_page

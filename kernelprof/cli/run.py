@@ -22,12 +22,12 @@ from kernelprof.cli.output import (
     say,
     seconds,
 )
-from kernelprof.model.errors import KernelprofError, UsageError
-from kernelprof.report.progress import ProgressLine
+from kernelprof.common.errors import KernelprofError, UsageError
+from kernelprof.report.terminal.progress import ProgressLine
 
 if TYPE_CHECKING:
     from kernelprof.capture.whole_program import WholeProgram
-    from kernelprof.formats.kprof_run import RunRecord
+    from kernelprof.formats.kprof.run import RunRecord
     from kernelprof.formats.source import Source
 
 #: A larger profile is only summarised, which needs little memory.
@@ -156,7 +156,7 @@ def _prepare(options: Namespace) -> WholeProgram:
 
 
 def _claim(options: Namespace, command: list[str]) -> tuple[Path, RunRecord]:
-    from kernelprof.formats.kprof_run import RunRecord, launcher
+    from kernelprof.formats.kprof.run import RunRecord, launcher
 
     if options.output:
         path = Path(options.output)
@@ -175,7 +175,7 @@ def _claim(options: Namespace, command: list[str]) -> tuple[Path, RunRecord]:
 
 def _conclude(options: Namespace, record: RunRecord, is_script: bool) -> bool:
     """Prints the report; returns whether --expect-no-gpu failed."""
-    from kernelprof.formats import kprof
+    from kernelprof.formats.kprof import reader as kprof
 
     folder, run = record.folder, record.name
     sources = kprof.sources(folder, run=run)
@@ -192,15 +192,15 @@ def _conclude(options: Namespace, record: RunRecord, is_script: bool) -> bool:
 
 
 def _report(sources: list[Source], as_json: bool, is_large: bool, file: TextIO) -> str:
+    from kernelprof.analysis.statistics import Overview
     from kernelprof.formats.reader import read_sources
-    from kernelprof.model.advice import Advice
-    from kernelprof.model.statistics import Overview
-    from kernelprof.report.advice import print_advice
-    from kernelprof.report.stats import print_stats
-    from kernelprof.report.summary import print_summary, summary_document
-    from kernelprof.report.terminal import console_for
+    from kernelprof.report.documents import stats_document
+    from kernelprof.report.terminal.advice import print_advice
+    from kernelprof.report.terminal.console import console_for
+    from kernelprof.report.terminal.stats import print_stats
+    from kernelprof.report.terminal.summary import print_summary, summary_document
+    from kernelprof.rules.advice import Advice
     from kernelprof.rules.engine import advise
-    from kernelprof.stats.document import stats_document
     from kernelprof.stats.summary import summarise
 
     console = console_for(file)
@@ -223,10 +223,10 @@ def _report(sources: list[Source], as_json: bool, is_large: bool, file: TextIO) 
 
 
 def _used_the_gpu(sources: list[Source]) -> bool:
+    from kernelprof.analysis.callers import gpu_use
     from kernelprof.formats.spool.reader import UNTRACED, UNWRITTEN
-    from kernelprof.report.stats import print_callers
-    from kernelprof.report.terminal import console_for
-    from kernelprof.stats.callers import gpu_use
+    from kernelprof.report.terminal.console import console_for
+    from kernelprof.report.terminal.stats import print_callers
     from kernelprof.stats.summary import summarise
 
     summary = summarise(sources, ["callers"])

@@ -15,11 +15,11 @@ from kernelprof.cli.output import (
     print_rows,
     say,
 )
-from kernelprof.model.errors import UsageError
-from kernelprof.report.progress import ProgressLine
+from kernelprof.common.errors import UsageError
+from kernelprof.report.terminal.progress import ProgressLine
 
 if TYPE_CHECKING:
-    from kernelprof.stats.nsys_reports import Table
+    from kernelprof.analysis.nsys_reports import Table
     from kernelprof.stats.summary import Summary
 
 _FORMATS = ("table", "json", "csv", *(f"csv:mem={unit}" for unit in ("B", "KB", "MB", "GB")))
@@ -49,8 +49,8 @@ def declare(parser: ArgumentParser) -> None:
 
 def execute(options: Namespace) -> int:
     """Summarise the kernels, copies, API calls and regions of profiles. It needs no GPU."""
+    from kernelprof.analysis import nsys_reports
     from kernelprof.formats import reader
-    from kernelprof.stats import nsys_reports
     from kernelprof.stats.summary import USUAL, summarise
 
     style, _, unit = options.format.partition(":mem=")
@@ -80,9 +80,9 @@ def execute(options: Namespace) -> int:
 
 
 def _print_tables(summary: Summary, tables: dict[str, Table], options: Namespace) -> None:
-    from kernelprof.report import stats
-    from kernelprof.report.origin import print_source, print_warnings
-    from kernelprof.report.terminal import console_for
+    from kernelprof.report.terminal import stats
+    from kernelprof.report.terminal.console import console_for
+    from kernelprof.report.terminal.origin import print_source, print_warnings
 
     console = console_for()
     if not (tables or options.callers):
@@ -97,8 +97,8 @@ def _print_tables(summary: Summary, tables: dict[str, Table], options: Namespace
 
 
 def _print_json(summary: Summary, tables: dict[str, Table], options: Namespace) -> None:
-    from kernelprof.stats.callers import gpu_use
-    from kernelprof.stats.document import facts_document, stats_document
+    from kernelprof.analysis.callers import gpu_use
+    from kernelprof.report.documents import facts_document, stats_document
 
     document = facts_document(summary.facts) if tables else stats_document(summary)
     for name, table in tables.items():
@@ -109,8 +109,8 @@ def _print_json(summary: Summary, tables: dict[str, Table], options: Namespace) 
 
 
 def _print_csv(summary: Summary, tables: dict[str, Table], options: Namespace) -> None:
+    from kernelprof.analysis.callers import Cause
     from kernelprof.cli.output import print_csv
-    from kernelprof.stats.callers import Cause
 
     if options.callers:
         print_csv(Cause, summary.causes)

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from kernelprof.model.errors import UsageError
+from kernelprof.common.errors import UsageError
+from kernelprof.hardware.occupancy import Capability, arch_name, capability_of
 from kernelprof.model.language import Language
-from kernelprof.model.occupancy import Capability, arch_name, capability_of
 
 DEFAULT_CAPABILITY = (9, 0)
 

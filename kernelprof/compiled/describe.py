@@ -4,15 +4,15 @@ import functools
 import math
 import re
 
+from kernelprof.common.errors import unknown_name
 from kernelprof.compiled import toolchain
 from kernelprof.compiled.build import Build
 from kernelprof.compiled.lines import Lines
 from kernelprof.compiled.listing import Listing, disassemble
+from kernelprof.formats.signatures import function_name
+from kernelprof.hardware.occupancy import arch_name, capability_of, reserved_shared_bytes
 from kernelprof.model.compiled import CompiledKernel, SourceLine
-from kernelprof.model.errors import unknown_name
 from kernelprof.model.language import Language
-from kernelprof.model.occupancy import arch_name, capability_of, reserved_shared_bytes
-from kernelprof.model.signatures import function_name
 from kernelprof.symbols import demangle
 
 #: Only a build for the debugger says where its variables are.

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
+from kernelprof.common.errors import UsageError, unknown_name
+from kernelprof.common.lookup import matches
 from kernelprof.compiled import toolchain
 from kernelprof.compiled.build import Build, Request
 from kernelprof.compiled.describe import describe
 from kernelprof.compiled.frontends import frontend_for
 from kernelprof.compiled.inspection import Inspected, Inspection
 from kernelprof.compiled.listing import disassemble
-from kernelprof.model import occupancy as model
+from kernelprof.hardware import occupancy as model
+from kernelprof.hardware.occupancy import MOST_BLOCK_THREADS, Demand, Occupancy, capability_of
 from kernelprof.model.compiled import CompiledKernel
-from kernelprof.model.errors import UsageError, unknown_name
-from kernelprof.model.lookup import matches
-from kernelprof.model.occupancy import MOST_BLOCK_THREADS, Demand, Occupancy, capability_of
 from kernelprof.rules import code_engine
 
 DEFAULT_BLOCK = 256

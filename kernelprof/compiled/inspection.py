@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, TextIO
 
-from kernelprof.model.advice import Paragraph, as_text, code_outline
+from kernelprof.common.errors import UsageError, unknown_name
+from kernelprof.common.units import counted
+from kernelprof.hardware.occupancy import Occupancy, Resource
 from kernelprof.model.compiled import CompiledKernel, Kind, SourceLine, mix_text
-from kernelprof.model.errors import UsageError, unknown_name
 from kernelprof.model.finding import Finding
-from kernelprof.model.occupancy import Occupancy, Resource
-from kernelprof.model.units import counted
+from kernelprof.rules.advice import Paragraph, as_text, code_outline
 
 
 @dataclass(frozen=True)
@@ -176,8 +176,8 @@ class Inspection(Sequence["Inspection"]):
 
     def summary(self, file: TextIO | None = None) -> None:
         """Print it, to standard output unless `file` is given."""
-        from kernelprof.report.advice import print_outline
-        from kernelprof.report.terminal import console_for
+        from kernelprof.report.terminal.advice import print_outline
+        from kernelprof.report.terminal.console import console_for
 
         print_outline(console_for(file), self.outline())
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from kernelprof.common import columns
+from kernelprof.common.errors import UsageError
 from kernelprof.compiled.build import Request
 from kernelprof.compiled.describe import describe
 from kernelprof.compiled.frontends import frontend_for, symbols_of
-from kernelprof.model import columns
+from kernelprof.hardware.occupancy import ARCHITECTURES
 from kernelprof.model.compiled import NOT_INSPECTED, CompiledKernel
-from kernelprof.model.errors import UsageError
-from kernelprof.model.occupancy import ARCHITECTURES
 from kernelprof.model.recording import Recording
 
 #: Each costs a compilation, so only so many are inspected, those that took longest.

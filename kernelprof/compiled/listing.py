@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelprof.model.errors import FormatError, ToolkitError
+from kernelprof.common.errors import FormatError, ToolkitError
 
 INSTALL = "Install kernelprof's inspect extra, or set CUDA_HOME to a CUDA toolkit"
 

@@ -9,11 +9,11 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from kernelprof.common.errors import UsageError
 from kernelprof.compiled.frontends import files, frontend_for, numba, numba_patches
 from kernelprof.compiled.inspecting import unwrapped
 from kernelprof.formats.source import reading
-from kernelprof.model.errors import UsageError
-from kernelprof.model.occupancy import Capability
+from kernelprof.hardware.occupancy import Capability
 
 
 def kernels_in(path: Path, capability: Capability) -> dict[str, Any]:

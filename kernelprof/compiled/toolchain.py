@@ -9,8 +9,8 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from kernelprof.common.errors import CompileError, ToolkitError, UsageError
 from kernelprof.compiled.listing import INSTALL, disassemble
-from kernelprof.model.errors import CompileError, ToolkitError, UsageError
 
 DEBUG_FLAGS = ("-G", "--device-debug")
 #: An ELF file's type, and where that is.

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from kernelprof.common.errors import FormatError, UsageError
 from kernelprof.formats import streams
-from kernelprof.formats.kprof_folder import read_manifest
+from kernelprof.formats.kprof.layout import read_manifest
+from kernelprof.formats.parts import set_apart
 from kernelprof.formats.source import ForeignFileError, Source, at_hand, reading
 from kernelprof.formats.validity import checking
-from kernelprof.model.errors import FormatError, UsageError
-from kernelprof.model.processes import set_apart
 from kernelprof.model.recording import Part, Recording, concatenate, whole
 
 _ZIP, _NCU, _SQLITE = b"PK\3\4", b"NVR\0", b"SQLite format 3\0"
@@ -42,7 +42,7 @@ def _sources(
         if not path.exists() and (named := Path(f"{path}.kprof")).exists():
             path = named
         if _is_profile(path):
-            from kernelprof.formats import kprof
+            from kernelprof.formats.kprof import reader as kprof
 
             return [(path, source) for source in kprof.sources(path, rank, window)]
         if (rank, window) != (None, None) and path.exists():
@@ -71,7 +71,7 @@ def read_sources(found: Sequence[Source], progress: Progress | None = None) -> R
         recording = concatenate(list(set_apart(parts))) if parts[1:] else parts[0]
         if not len(recording.ranges):
             return recording
-        from kernelprof.model.projection import with_ranges_named
+        from kernelprof.analysis.spans import with_ranges_named
 
         return with_ranges_named(recording)
 
@@ -136,7 +136,7 @@ def _open_file(path: Path) -> Iterator[Part]:
     with reading(path), streams.opened(path) as stream:
         start = streams.peek(stream)
         if start.startswith(_SQLITE):
-            from kernelprof.formats import nsys
+            from kernelprof.formats.nsys import reader as nsys
 
             with streams.on_disk(path, stream) as file, nsys.open_export(file, path) as export:
                 yield export
@@ -153,14 +153,14 @@ def _open_file(path: Path) -> Iterator[Part]:
 
 def _read_stream(path: Path, stream: BinaryIO, start: bytes) -> Recording:
     if start.startswith(_NCU):
-        from kernelprof.formats import ncu_report
+        from kernelprof.formats.ncu import report as ncu_report
 
         with streams.on_disk(path, stream) as file, file.open("rb") as report:
             report.read(len(_NCU))
             return ncu_report.read(path, report)
     encoding = json.detect_encoding(start)
     if _JSON.match(start.decode(encoding, "replace")):
-        from kernelprof.formats import kineto
+        from kernelprof.formats.kineto import reader as kineto
 
         try:
             return kineto.read(path, stream, encoding)
@@ -173,6 +173,6 @@ def _read_stream(path: Path, stream: BinaryIO, start: bytes) -> Recording:
 
 
 def _read_csv(path: Path, stream: BinaryIO) -> Recording:
-    from kernelprof.formats import ncu_csv
+    from kernelprof.formats.ncu import csv_export as ncu_csv
 
     return ncu_csv.read(path, stream)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from kernelprof.model.errors import FormatError, KernelprofError
-from kernelprof.model.input_limits import LimitError
+from kernelprof.common.errors import FormatError, KernelprofError
+from kernelprof.common.input_limits import LimitError
 from kernelprof.model.recording import Part
 
 #: What a reader meets where a file's values are not of the kind, or in the range, that it expects.

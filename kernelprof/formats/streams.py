@@ -11,8 +11,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO, cast
 
-from kernelprof.model import input_limits
-from kernelprof.model.errors import FormatError
+from kernelprof.common import input_limits
+from kernelprof.common.errors import FormatError
 
 _GZIP = b"\x1f\x8b"
 _BLOCK = 1 << 20

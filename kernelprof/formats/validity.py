@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from kernelprof.formats.source import DAMAGE, reading
-from kernelprof.model import columns
-from kernelprof.model.columns import NULL
-from kernelprof.model.device import Device
-from kernelprof.model.input_limits import (
+from kernelprof.analysis.unrecorded import with_unrecorded
+from kernelprof.common import columns
+from kernelprof.common.columns import NULL
+from kernelprof.common.input_limits import (
     EARLIEST_NS,
     LATEST_NS,
     MOST_COUNTER,
     MOST_TOTAL,
     check_devices,
 )
+from kernelprof.formats.source import DAMAGE, reading
+from kernelprof.model.device import Device
 from kernelprof.model.recording import TIMERS, Part, Recording, joined_warnings, untimed_warning
 from kernelprof.model.samples import Samples
-from kernelprof.model.unrecorded import with_unrecorded
 from kernelprof.model.vocabulary import COPY_KINDS, MEMSET, STYLES
 
 _NEVER_NULL = {

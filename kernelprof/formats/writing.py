@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from kernelprof.model.errors import UsageError
+from kernelprof.common.errors import UsageError
 
 #: The names that `draft_beside` gives.
 DRAFT = r"\.[0-9a-f]{32}\.tmp"

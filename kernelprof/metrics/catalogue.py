@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from kernelprof import _core, native
-from kernelprof.model.errors import ToolkitError, unknown_name
+from kernelprof.common.errors import ToolkitError, unknown_name
 
 
 @dataclass(frozen=True)

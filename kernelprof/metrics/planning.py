@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from kernelprof import _core
+from kernelprof.common.errors import ToolkitError, UnknownNameError, UsageError, unknown_name
+from kernelprof.hardware.metric_names import DEVICE_LEVEL
 from kernelprof.metrics import presets
 from kernelprof.metrics.catalogue import Catalog, catalog
-from kernelprof.model.errors import ToolkitError, UnknownNameError, UsageError, unknown_name
-from kernelprof.model.metric_names import DEVICE_LEVEL
 from kernelprof.rules.custom import REGISTERED
 
 #: Presets and metric names; one string may hold several, separated by commas.

@@ -3,9 +3,16 @@
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 
+from kernelprof.hardware import derived
+from kernelprof.hardware.metric_names import (
+    DEVICE_LEVEL,
+    DRAM_RATE,
+    DURATION,
+    OF_ACTIVE,
+    of_elapsed,
+)
 from kernelprof.metrics.catalogue import Catalog
-from kernelprof.model.metric_names import DEVICE_LEVEL, DRAM_RATE, DURATION, OF_ACTIVE, of_elapsed
-from kernelprof.rules import derived, limits
+from kernelprof.rules import limits
 from kernelprof.rules.custom import all_rules
 from kernelprof.rules.engine import cc_of, wanted_metrics
 

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from kernelprof.model import columns
-from kernelprof.model.columns import Array
-from kernelprof.model.input_limits import MOST_COUNTER, check_counters
+from kernelprof.common import columns
+from kernelprof.common.columns import Array
+from kernelprof.common.input_limits import MOST_COUNTER, check_counters
 
 
 def unmeasured(launches: int, metrics: int) -> Array:

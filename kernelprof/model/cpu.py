@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
-from kernelprof.model.lookup import NameMap
-from kernelprof.model.typed import typed
+from kernelprof.common.lookup import NameMap
+from kernelprof.common.typed import typed
 
 Unit = Literal["scalar", "sse", "avx", "avx512", "amx"]
 #: Narrowest first.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import pyarrow as pa
 
-from kernelprof.model.columns import SHAPE, TEXT, from_list
+from kernelprof.common.columns import SHAPE, TEXT, from_list
 from kernelprof.model.compiled import CompiledKernel
 from kernelprof.model.counters import CounterTable, join_counters
 from kernelprof.model.device import Device

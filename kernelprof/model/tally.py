@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from kernelprof.model.columns import NULL, Array, read_integers, read_texts
+from kernelprof.common.columns import NULL, Array, read_integers, read_texts
 
 #: Values sorted at a time in a merge, unless one key has more.
 _BATCH = 1 << 22

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from kernelprof.model.columns import Array, read, read_texts
+from kernelprof.common.columns import Array, read, read_texts
 from kernelprof.model.recording import TIMERS
 
 

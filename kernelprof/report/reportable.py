@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from kernelprof.model.errors import checked_path
+from kernelprof.common.errors import checked_path
 
 if TYPE_CHECKING:
     from kernelprof.report.html.page import Budget, Page

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePath
 
+from kernelprof.hardware.occupancy import WARP, Occupancy
 from kernelprof.model.compiled import CompiledKernel, Kind
 from kernelprof.model.finding import Finding
 from kernelprof.model.language import Language
-from kernelprof.model.occupancy import WARP, Occupancy
-from kernelprof.rules.builtin import launch_configuration, theoretical_occupancy
-from kernelprof.rules.compiled import MODULES
-from kernelprof.rules.compiled.located import Located
+from kernelprof.rules.code.located import Located
+from kernelprof.rules.code import MODULES
+from kernelprof.rules.launch import launch_configuration, theoretical_occupancy
 from kernelprof.rules.limits import Limits
 from kernelprof.rules.rule import Launch, Verdict
 

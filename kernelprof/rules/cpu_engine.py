@@ -3,14 +3,14 @@
 from collections.abc import Callable, Collection, Sequence
 from types import ModuleType
 
-from kernelprof.model import columns
-from kernelprof.model.advice import Advice
+from kernelprof.analysis.identity import identities
+from kernelprof.common import columns
+from kernelprof.common.lookup import matches
 from kernelprof.model.cpu import Mix
 from kernelprof.model.finding import Finding, Skipped
-from kernelprof.model.identity import identities
-from kernelprof.model.lookup import matches
 from kernelprof.model.recording import Recording
 from kernelprof.rules import custom
+from kernelprof.rules.advice import Advice
 from kernelprof.rules.cpu import MODULES, places
 
 #: A hot kernel has this many samples of its own, and this share of all.

@@ -10,9 +10,9 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TypeVar
 
-from kernelprof.model.errors import UsageError
+from kernelprof.common.errors import UsageError
 from kernelprof.model.finding import SEVERITIES, Finding, Skipped
-from kernelprof.rules.builtin import MODULES
+from kernelprof.rules.launch import MODULES
 from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent
 
 ENTRY_POINT_GROUP = "kernelprof.rules"

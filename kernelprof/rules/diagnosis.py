@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from kernelprof.common.units import duration
+from kernelprof.hardware.launch_metrics import GRID_SIZE, MULTIPROCESSORS
+from kernelprof.hardware.metric_names import DURATION
 from kernelprof.model.finding import Bound, Diagnosis
-from kernelprof.model.metric_names import DURATION
-from kernelprof.model.units import duration
-from kernelprof.rules.builtin import sol_bottleneck
-from kernelprof.rules.builtin.sol_bottleneck import SATURATED_PERCENT
+from kernelprof.rules.launch import sol_bottleneck
+from kernelprof.rules.launch.sol_bottleneck import SATURATED_PERCENT
 from kernelprof.rules.limits import BOUND_PERCENT, DRAM, WAVES, WORTHWHILE_PERCENT, Limits
-from kernelprof.rules.occupancy import GRID_SIZE, MULTIPROCESSORS
 from kernelprof.rules.rule import Fix, Verdict
 from kernelprof.rules.sample import Kernel, Sample
 

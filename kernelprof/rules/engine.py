@@ -7,13 +7,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING
 
-from kernelprof.model.advice import Advice
-from kernelprof.model.errors import UsageError, unknown_name
+from kernelprof.common.errors import UsageError, unknown_name
+from kernelprof.hardware import derived
+from kernelprof.hardware import launch_metrics as occupancy
 from kernelprof.model.finding import Diagnosis, Finding, Skipped
 from kernelprof.model.language import LANGUAGES, Language
-from kernelprof.rules import custom, derived, occupancy
-from kernelprof.rules.builtin import sol_bottleneck
+from kernelprof.rules import custom
+from kernelprof.rules.advice import Advice
 from kernelprof.rules.diagnosis import Key, Merged, diagnose
+from kernelprof.rules.launch import sol_bottleneck
 from kernelprof.rules.limits import Limits
 from kernelprof.rules.notes import notes_on
 from kernelprof.rules.rule import Fix, Launch, Verdict
@@ -105,7 +107,7 @@ def _advise_on_gpu(
     kernels: Sequence[str],
 ) -> Advice:
     """On the launches that have counters, one launch of each other kernel, and the timeline."""
-    from kernelprof.rules.subjects import Subjects
+    from kernelprof.analysis.sampled import Subjects
 
     _check_language(language or "cuda")
     run = _Run(rules, recording.unobtainable_metrics)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from kernelprof.model.metric_names import DURATION, OF_ELAPSED, of_elapsed
+from kernelprof.hardware.metric_names import DURATION, OF_ELAPSED, of_elapsed
 from kernelprof.rules.rule import Condition, Metrics
 
 WAVES = "launch__waves_per_multiprocessor"

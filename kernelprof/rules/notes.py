@@ -9,8 +9,8 @@ from kernelprof.model.compiled import NOT_INSPECTED
 from kernelprof.model.refusal import counter_refusal
 
 if TYPE_CHECKING:
+    from kernelprof.analysis.sampled import Gaps
     from kernelprof.model.recording import Recording
-    from kernelprof.rules.subjects import Gaps
 
 _MOST_NAMES = 3
 _GET_COUNTERS = 'metrics="auto" (--metrics auto) reads them, on a GPU under the cupti toolkit.'

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kernelprof.model import columns
+from kernelprof.analysis import timeline as needs
+from kernelprof.analysis.identity import with_shown_names
+from kernelprof.analysis.timeline import Stake, Timeline, timelines
+from kernelprof.analysis.unrecorded import unrecorded
+from kernelprof.common import columns
+from kernelprof.common.units import duration
 from kernelprof.model.finding import Finding, Skipped
-from kernelprof.model.identity import with_shown_names
 from kernelprof.model.language import Language, language_of_symbol
 from kernelprof.model.recording import Recording
-from kernelprof.model.units import duration
-from kernelprof.model.unrecorded import unrecorded
 from kernelprof.rules.timeline import MODULES, PER_DEVICE, straggling_rank
-from kernelprof.rules.timeline import timeline as needs
-from kernelprof.rules.timeline.timeline import Stake, Timeline, timelines
 
 #: Less than this is not worth a finding, however short the trace.
 LEAST_STAKE_NS = 100_000

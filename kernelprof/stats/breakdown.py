@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelprof.model.columns import Array
+from kernelprof.analysis.timeline import timelines
+from kernelprof.common.columns import Array
 from kernelprof.model.recording import Recording
-from kernelprof.rules.timeline.timeline import timelines
 
 
 class Breakdown(NamedTuple):

@@ -7,17 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
+from kernelprof.analysis import own_time
+from kernelprof.analysis.callers import Cause, causes, unrecorded_causes
+from kernelprof.analysis.memory import DeviceMemory, peaks
+from kernelprof.analysis.spans import Spans, all_regions
+from kernelprof.common import columns
+from kernelprof.common.columns import NULL, Array, read_integers
 from kernelprof.formats.source import Source
-from kernelprof.model import columns, own_time
-from kernelprof.model.columns import NULL, Array, read_integers
 from kernelprof.model.counters import CounterTable
 from kernelprof.model.device import Device
-from kernelprof.model.memory import DeviceMemory, peaks
-from kernelprof.model.projection import Spans, all_regions
 from kernelprof.model.recording import Part, Recording, used_devices
 from kernelprof.model.tally import Tally, tally_by
 from kernelprof.model.vocabulary import api_name
-from kernelprof.stats.callers import Cause, causes, unrecorded_causes
 
 Tallies = Iterator[tuple[str, Tally]]
 

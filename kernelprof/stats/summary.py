@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from kernelprof.analysis import statistics
+from kernelprof.analysis.callers import merge_causes
+from kernelprof.analysis.identity import shown_names
+from kernelprof.analysis.memory import merge_peaks
+from kernelprof.analysis.own_time import own_ns
+from kernelprof.analysis.statistics import ApiStatistics, CopyStatistics, RegionStatistics
+from kernelprof.common.errors import UsageError
 from kernelprof.formats.reader import Progress
 from kernelprof.formats.source import Source
-from kernelprof.model import statistics
-from kernelprof.model.errors import UsageError
-from kernelprof.model.identity import shown_names
-from kernelprof.model.memory import merge_peaks
-from kernelprof.model.own_time import own_ns
 from kernelprof.model.recording import TIMERS, merge_facts
-from kernelprof.model.statistics import ApiStatistics, CopyStatistics, RegionStatistics
 from kernelprof.model.tally import Statistics, merge
-from kernelprof.stats.callers import merge_causes
 from kernelprof.stats.measures import Measured, measure
 
 USUAL = ("kernels", "copies", "api", "regions", "memory")

@@ -11,8 +11,8 @@ from kernelprof import metrics
 from kernelprof.capture import options
 from kernelprof.capture.background import BackgroundRecorder
 from kernelprof.capture.survey import survey
+from kernelprof.common.errors import KernelprofError, UsageError
 from kernelprof.metrics.presets import spellings
-from kernelprof.model.errors import KernelprofError, UsageError
 from kernelprof.taichi import queries, tables
 from kernelprof.taichi.cupti_metric import CuptiMetric, default_cupti_metrics
 

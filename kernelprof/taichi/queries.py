@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kernelprof.model.columns import groups, read
-from kernelprof.model.errors import UsageError, unknown_name
+from kernelprof.common.columns import groups, read
+from kernelprof.common.errors import UsageError, unknown_name
 from kernelprof.model.recording import Recording
 
 # Taichi compiles a kernel into tasks, with symbols such as fill_c76_0_kernel_1_range_for.

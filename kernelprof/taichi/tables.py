@@ -6,12 +6,12 @@ from collections.abc import Iterable
 import pyarrow.compute as pc
 from rich.console import Console
 
+from kernelprof.analysis.records import Record, Records
+from kernelprof.common.units import ABSENT, share
 from kernelprof.metrics.presets import spellings
 from kernelprof.model.recording import Recording
-from kernelprof.model.records import Record, Records
-from kernelprof.model.units import ABSENT, share
-from kernelprof.report.origin import print_warnings
-from kernelprof.report.terminal import console_for, print_heading, print_prose, print_table
+from kernelprof.report.terminal.console import console_for, print_heading, print_prose, print_table
+from kernelprof.report.terminal.origin import print_warnings
 from kernelprof.taichi.cupti_metric import CuptiMetric
 from kernelprof.taichi.queries import results_by_name
 

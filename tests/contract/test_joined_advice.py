@@ -7,8 +7,8 @@ import pytest
 from numba import cuda
 
 import kernelprof as kp
+from kernelprof.hardware.metric_names import OF_ACTIVE
 from kernelprof.model.counters import CounterTable
-from kernelprof.model.metric_names import OF_ACTIVE
 
 pytestmark = pytest.mark.filterwarnings("ignore::numba.cuda.core.errors.NumbaPerformanceWarning")
 

@@ -10,16 +10,18 @@ from support.browser import page_data, words
 from support.traces import TorchTrace, strings, write_export
 
 import kernelprof as kp
-from kernelprof.model import columns, roofline
+from kernelprof.analysis import durations
+from kernelprof.analysis.tracks import tracks
+from kernelprof.common import columns
+from kernelprof.hardware import roofline
 from kernelprof.model.compiled import CompiledKernel, SourceLine
 from kernelprof.model.cpu import NUMBA, SCALAR_FLOAT, UNITS, CpuProfile, Site
 from kernelprof.model.device import Device
 from kernelprof.model.recording import LAUNCHES, Recording, table_from_rows
 from kernelprof.report.html import source
-from kernelprof.stats import durations, hardware
-from kernelprof.stats.actions import best_actions
+from kernelprof.rules import loads as hardware
+from kernelprof.rules.actions import best_actions
 from kernelprof.stats.breakdown import breakdown
-from kernelprof.stats.tracks import tracks
 
 RATE = "smsp__sass_thread_inst_executed_op_{}_pred_on.sum.per_cycle_elapsed"
 PEAK = "sm__sass_thread_inst_executed_op_{}fma_pred_on.sum.peak_sustained"
@@ -224,7 +226,7 @@ def test_ranks_get_their_own_lanes_and_share_a_limit_fairly(tmp_path):
 def test_a_long_track_nests_as_a_short_one_does(data, monkeypatch):
     recording = kp.load(data / "traces/cupy_power_iteration.sqlite.gz")._read().recording
     packed = tracks(recording, 10**6, 99).lanes
-    monkeypatch.setattr("kernelprof.stats.tracks._MOST_PACKED", 0)
+    monkeypatch.setattr("kernelprof.analysis.tracks._MOST_PACKED", 0)
     for lane, other in zip(packed, tracks(recording, 10**6, 99).lanes, strict=True):
         assert np.array_equal(lane.items.start, other.items.start)
 

@@ -24,8 +24,8 @@ from random import Random
 from unittest import mock
 
 import kernelprof as kp
+from kernelprof.analysis.nsys_reports import REPORTS, TRACE
 from kernelprof.cli import app
-from kernelprof.stats.nsys_reports import REPORTS, TRACE
 from support import mutations, samples
 
 _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x80-\x9f]")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import kernelprof as kp
 import kernelprof.cli.run
-import kernelprof.formats.kprof_writer
+import kernelprof.formats.kprof.writer
 import support.gpu
 from kernelprof.capture import output, survey, whole_program  # noqa: F401
 from kernelprof.cli.app import main as command

@@ -185,7 +185,7 @@ def of_spool(random, data):
 
 def of_ncu_report(random, data):
     """Changes one field of one header or kernel result, and keeps the sizes right."""
-    from kernelprof.formats.ncu_messages import message_class
+    from kernelprof.formats.ncu.messages import message_class
 
     def sized(message):
         return struct.pack("<I", len(message)) + message

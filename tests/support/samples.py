@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import kernelprof as kp
-from kernelprof.formats import export, reader
-from kernelprof.formats.ncu_messages import message_class
+from kernelprof.export import files as export
+from kernelprof.formats import reader
+from kernelprof.formats.ncu.messages import message_class
 from kernelprof.model.compiled import CompiledKernel, SourceLine
 from kernelprof.model.cpu import SCALAR_FLOAT, CpuProfile, EventCount, Site
 from kernelprof.model.samples import Samples

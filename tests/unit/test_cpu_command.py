@@ -13,8 +13,8 @@ import pytest
 from support import command, cpu, python
 
 import kernelprof as kp
+from kernelprof.capture.cpu import access
 from kernelprof.cli import app
-from kernelprof.cpu import access
 
 KERNELPROF = (sys.executable, "-m", "kernelprof", "cpu")
 PRELUDE = """

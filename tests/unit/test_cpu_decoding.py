@@ -8,9 +8,9 @@ import pytest
 from iced_x86 import Decoder
 from support import cpu
 
-from kernelprof.cpu.blame import blame, lead_in
-from kernelprof.cpu.elf import Symbols
-from kernelprof.cpu.instructions import kind_of
+from kernelprof.capture.cpu.blame import blame, lead_in
+from kernelprof.capture.cpu.elf import Symbols
+from kernelprof.capture.cpu.instructions import kind_of
 
 pytestmark = cpu.x86
 

@@ -8,10 +8,10 @@ import pytest
 from support import python
 
 import kernelprof as kp
-from kernelprof.cpu import events
-from kernelprof.cpu.counting import scaled
-from kernelprof.cpu.processor import Processor, parse_cpuinfo
-from kernelprof.cpu.tasks import parse_status
+from kernelprof.capture.cpu import events
+from kernelprof.capture.cpu.counting import scaled
+from kernelprof.capture.cpu.processor import Processor, parse_cpuinfo
+from kernelprof.capture.cpu.tasks import parse_status
 
 #: libpfm4's table for each core. Version 4.13 has none for Alder Lake or Zen 5.
 TABLES = {

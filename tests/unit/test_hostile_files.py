@@ -14,8 +14,8 @@ from support import fuzz, mutations, samples
 from support.traces import TorchTrace, strings, write_export
 
 import kernelprof as kp
+from kernelprof.common.text import not_a_formula
 from kernelprof.formats.spool import callers
-from kernelprof.model.text import not_a_formula
 
 KINDS = ("tables", "facts", "spool", "zip", "sqlite", "json", "folder", "ncu-rep")
 KINDS += ("raw csv", "details csv")

@@ -8,8 +8,8 @@ from support import US, command
 from support.traces import TorchTrace
 
 import kernelprof as kp
-from kernelprof.model.identity import shown_names
-from kernelprof.model.signatures import function_name
+from kernelprof.analysis.identity import shown_names
+from kernelprof.formats.signatures import function_name
 
 NARROW, WIDE = (f"void lib::gemm<lib::tile<{n}, 32>, float>(lib::Params)" for n in (64, 128))
 

@@ -15,7 +15,7 @@ from support import command, mutations, python, samples
 from support.traces import TorchTrace, strings, write_export
 
 import kernelprof as kp
-from kernelprof.model import input_limits
+from kernelprof.common import input_limits
 
 HEADER = b'"ID","Kernel Name","a__b.sum"\n'
 KERNEL = [{"start": 1, "end": 2, "shortName": 0}]
@@ -186,7 +186,7 @@ CAPPED = """
 import json, resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9))
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
-from kernelprof.model import input_limits
+from kernelprof.common import input_limits
 input_limits.PIPE_SECONDS = 0.1
 import kernelprof as kp
 for name in sys.argv[1:]:

@@ -5,7 +5,7 @@ import pytest
 from support.native import build
 
 import kernelprof as kp
-from kernelprof.model.occupancy import ARCHITECTURES, Demand, block_limits, calculate
+from kernelprof.hardware.occupancy import ARCHITECTURES, Demand, block_limits, calculate
 
 
 def demands(count):

@@ -11,7 +11,7 @@ import pytest
 from support import command, python
 
 import kernelprof as kp
-from kernelprof.formats.command_line import without_secrets
+from kernelprof.formats.kprof.command_line import without_secrets
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 

@@ -15,13 +15,15 @@ from support import fuzz, samples
 from support.counters import DURATION
 
 import kernelprof as kp
-from kernelprof.formats import export, reader
+from kernelprof.export import files as export
+from kernelprof.formats import reader
+from kernelprof.hardware import derived
 from kernelprof.model import tally
 from kernelprof.model.counters import CounterTable
 from kernelprof.model.device import Device
 from kernelprof.model.recording import SCHEMAS, Recording
 from kernelprof.model.vocabulary import COPY_KINDS, MEMORY_KINDS, MEMSET, STYLES
-from kernelprof.rules import derived, engine
+from kernelprof.rules import engine
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

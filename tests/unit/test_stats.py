@@ -134,7 +134,7 @@ def test_a_narrow_terminal_cuts_no_figure_or_name(tmp_path):
 def test_long_work_shows_progress(capsys, monkeypatch):
     import time
 
-    from kernelprof.report import progress
+    from kernelprof.report.terminal import progress
 
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0.05)
     with progress.ProgressLine("reading") as advance:

@@ -11,7 +11,7 @@ import pytest
 from support import command, stats
 
 import kernelprof as kp
-from kernelprof.formats.kprof_folder import FORMAT_VERSION
+from kernelprof.formats.kprof.layout import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -87,7 +87,7 @@ def test_saving_is_atomic_and_overwrites_only_if_asked(folder, tmp_path, name, m
         raise OSError(28, "")
 
     with monkeypatch.context() as patch, pytest.raises(kp.UsageError, match="No space left"):
-        patch.setattr("kernelprof.formats.kprof_folder.write_manifest", full)
+        patch.setattr("kernelprof.formats.kprof.layout.write_manifest", full)
         second.save(path, overwrite=True)
     assert len(kp.load(path).records) == 6
     second.save(path, overwrite=True)

@@ -8,7 +8,7 @@ from support import command, stats
 from support.traces import TorchTrace, strings, write_export
 
 import kernelprof as kp
-from kernelprof.formats import json_events
+from kernelprof.formats.kineto import json_events
 
 PID = (1 << 24 | 40) << 24
 

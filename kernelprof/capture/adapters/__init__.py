@@ -2,7 +2,7 @@
 
 from kernelprof.capture.adapters import cuda_core, cupy, numba, torch, triton
 from kernelprof.capture.adapters.adapter import Adapter
-from kernelprof.model.instances import is_instance
+from kernelprof.common.instances import is_instance
 
 ADAPTERS = (
     numba.NumbaCuda(),

@@ -7,7 +7,7 @@ from kernelprof import _core
 from kernelprof._core import LaunchConfig, ScopeKind
 from kernelprof.capture.adapters.adapter import Adapter, Args, Kwargs
 from kernelprof.capture.events import EventTimer, dim3
-from kernelprof.model.instances import is_instance
+from kernelprof.common.instances import is_instance
 
 _JIT_KERNEL = "cupyx.jit._interface:_JitRawKernel"
 _LAUNCH_PARAMETERS = ("grid", "block", "args", "shared_mem", "stream")

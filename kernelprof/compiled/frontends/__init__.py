@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from kernelprof.common.instances import is_instance
 from kernelprof.compiled.build import Build, Request
 from kernelprof.compiled.frontends import cupy, files, numba, triton
-from kernelprof.model.instances import is_instance
 
 Frontend = Callable[[Any, Request], Build]
 

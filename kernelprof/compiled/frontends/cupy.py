@@ -11,7 +11,7 @@ from kernelprof.compiled import toolchain
 from kernelprof.compiled.build import Build, Request
 from kernelprof.compiled.embedded import locate
 from kernelprof.compiled.frontends import files
-from kernelprof.model.occupancy import Capability, arch_name
+from kernelprof.hardware.occupancy import Capability, arch_name
 from kernelprof.symbols import demangle
 
 CLASSES = ("cupy:RawKernel", "cupy:RawModule")

@@ -6,11 +6,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from kernelprof.common.errors import CompileError, FormatError, UsageError
 from kernelprof.compiled import toolchain
 from kernelprof.compiled.build import Build, Request, Text
 from kernelprof.formats.source import reading
-from kernelprof.model.errors import CompileError, FormatError, UsageError
-from kernelprof.model.occupancy import Capability, arch_name
+from kernelprof.hardware.occupancy import Capability, arch_name
 
 ELF = b"\x7fELF"
 LARGEST_FILE = 64 << 20

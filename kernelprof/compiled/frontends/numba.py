@@ -16,12 +16,12 @@ from typing import Any
 
 import numpy as np
 
+from kernelprof.common.errors import CompileError, ToolkitError, UsageError
+from kernelprof.common.units import counted
 from kernelprof.compiled.build import Build, Request
 from kernelprof.compiled.frontends import numba_patches as patches
 from kernelprof.compiled.listing import Listing, disassemble
-from kernelprof.model.errors import CompileError, ToolkitError, UsageError
-from kernelprof.model.occupancy import Capability
-from kernelprof.model.units import counted
+from kernelprof.hardware.occupancy import Capability
 
 CLASSES = (
     "numba.cuda.dispatcher:CUDADispatcher",

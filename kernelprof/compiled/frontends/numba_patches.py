@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from kernelprof.model.errors import ToolkitError
-from kernelprof.model.occupancy import Capability
+from kernelprof.common.errors import ToolkitError
+from kernelprof.hardware.occupancy import Capability
 
 #: The signatures of kernels that were defined under `not_compiling`.
 declared: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()

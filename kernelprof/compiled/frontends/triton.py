@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from kernelprof.common.errors import UsageError
+from kernelprof.common.instances import is_instance
 from kernelprof.compiled.build import Build, Request
-from kernelprof.model.errors import UsageError
-from kernelprof.model.instances import is_instance
-from kernelprof.model.occupancy import WARP
+from kernelprof.hardware.occupancy import WARP
 
 _COMPILED = "triton.compiler.compiler:CompiledKernel"
 CLASSES = (_COMPILED, "triton.runtime.jit:KernelInterface")

@@ -6,15 +6,15 @@ import re
 import numpy as np
 import pyarrow as pa
 
+from kernelprof.common import columns
+from kernelprof.common.columns import Array
+from kernelprof.formats.parts import Place
+from kernelprof.formats.signatures import function_name
 from kernelprof.formats.spool import layout
 from kernelprof.formats.spool.callers import Callers
 from kernelprof.formats.spool.layout import ABSENT, Spool
 from kernelprof.formats.spool.segments import Segment
-from kernelprof.model import columns
-from kernelprof.model.columns import Array
-from kernelprof.model.processes import Place
 from kernelprof.model.recording import SCHEMAS, make_table
-from kernelprof.model.signatures import function_name
 from kernelprof.model.vocabulary import (
     CONTEXT,
     COPY_KINDS,

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kernelprof.model.signatures import function_name
+from kernelprof.formats.signatures import function_name
 from kernelprof.symbols import demangle
 
 _PLUMBING = re.compile(r"lib(cuda|cudart|cupti|kernelprof|ffi|c|pthread)[.-]|_ctypes")

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernelprof.common.columns import Array, find
 from kernelprof.formats.spool.layout import FOLLOW_UP, WANTS_FOLLOW_UP
-from kernelprof.model.columns import Array, find
 from kernelprof.model.counters import CounterTable
 
 

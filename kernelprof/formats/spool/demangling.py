@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from kernelprof import symbols
-from kernelprof.model.input_limits import (
+from kernelprof.common.input_limits import (
     MOST_DEMANGLING_SECONDS,
     MOST_NAME_CHARACTERS,
     LimitError,

@@ -9,9 +9,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from kernelprof.model.columns import Array
+from kernelprof.common.columns import Array
+from kernelprof.common.typed import typed
 from kernelprof.model.label import Label
-from kernelprof.model.typed import typed
 
 #: The first version has neither continuations nor trials, and so reads like the second.
 MAGICS = (b"KPSPOOL1", b"KPSPOOL2")

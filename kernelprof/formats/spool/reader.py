@@ -9,19 +9,19 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from kernelprof.common import columns
+from kernelprof.formats.parts import Place
 from kernelprof.formats.spool.assembly import Assembly
 from kernelprof.formats.spool.callers import Callers
 from kernelprof.formats.spool.counter_records import counter_table
 from kernelprof.formats.spool.demangling import check_demangling
 from kernelprof.formats.spool.layout import REPLAYED, Spool
 from kernelprof.formats.spool.segments import segments
-from kernelprof.model import columns
+from kernelprof.hardware.metric_names import DEVICE_LEVEL, PER_INSTRUCTION
 from kernelprof.model.cpu import CpuProfile
 from kernelprof.model.device import Device, peak_bandwidth
 from kernelprof.model.label import Label
 from kernelprof.model.language import Language, language_of_symbol
-from kernelprof.model.metric_names import DEVICE_LEVEL, PER_INSTRUCTION
-from kernelprof.model.processes import Place
 from kernelprof.model.recording import INCOMPLETE, SCHEMAS, Recording, untimed_warning
 from kernelprof.model.refusal import counter_refusal
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from kernelprof.common import columns
+from kernelprof.common.columns import Array
+from kernelprof.common.input_limits import MOST_REGION_DEPTH, room_for_paths, shortened
 from kernelprof.formats.spool.layout import ABSENT, CONTINUATION, FUNCTION, KERNEL, REPLAYED
-from kernelprof.model import columns
-from kernelprof.model.columns import Array
-from kernelprof.model.input_limits import MOST_REGION_DEPTH, room_for_paths, shortened
 from kernelprof.model.label import Label
 
 #: Sums up, for a scope that goes on, the work that earlier parts of the spool have listed.

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from kernelprof.common.columns import Array
 from kernelprof.formats.spool.layout import (
     ABSENT,
     CONTINUATION,
@@ -20,7 +21,6 @@ from kernelprof.formats.spool.layout import (
     Spool,
 )
 from kernelprof.formats.spool.scope_tree import EARLIER, Habits, ScopeTree, durations
-from kernelprof.model.columns import Array
 
 SEGMENT_BYTES = 8 << 20
 

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernelprof.model import roofline
+from kernelprof.analysis.launches import KernelLaunches
+from kernelprof.analysis.statistics import KernelStatistics
+from kernelprof.analysis.tracks import KERNEL, REGION, Tracks
+from kernelprof.common.text import printable
+from kernelprof.hardware import roofline
 from kernelprof.model.device import Device
 from kernelprof.model.recording import Recording
-from kernelprof.model.statistics import KernelStatistics
-from kernelprof.model.text import printable
 from kernelprof.report.html import glossary
-from kernelprof.stats import hardware
-from kernelprof.stats.kernels import KernelLaunches
-from kernelprof.stats.tracks import KERNEL, REGION, Tracks
+from kernelprof.rules import loads as hardware
 
 #: Of one kernel; those that stand for most of its time come first.
 _MOST_LAUNCHES = 10

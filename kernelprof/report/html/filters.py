@@ -7,11 +7,11 @@ from typing import Any
 
 from markupsafe import Markup
 
-from kernelprof.model import units
+from kernelprof.common import units
+from kernelprof.common.text import printable
+from kernelprof.formats.signatures import function_name
 from kernelprof.model.cpu import UNIT_NAMES
-from kernelprof.model.signatures import function_name
-from kernelprof.model.text import printable
-from kernelprof.report import cpu
+from kernelprof.report.terminal import cpu
 
 _SHORT_CODE = 30
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from kernelprof.model.errors import ToolkitError
-from kernelprof.rules.builtin.cpi_stall import REASONS
+from kernelprof.common.errors import ToolkitError
+from kernelprof.rules.launch.cpi_stall import REASONS
 
 # The first pattern that matches a name decides.
 _UNITS = {

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from kernelprof.model.advice import Advice
-from kernelprof.model.columns import Array
-from kernelprof.model.compiled import CompiledKernel
-from kernelprof.model.finding import Finding
-from kernelprof.model.occupancy import (
+from kernelprof.analysis import durations
+from kernelprof.analysis.launches import KernelLaunches
+from kernelprof.analysis.statistics import KernelStatistics
+from kernelprof.common.columns import Array
+from kernelprof.hardware import launch_metrics as occupancy
+from kernelprof.hardware.occupancy import (
     ARCHITECTURES,
     MOST_BLOCK_THREADS,
     MOST_REGISTERS,
@@ -18,14 +19,15 @@ from kernelprof.model.occupancy import (
     Demand,
     fraction,
 )
+from kernelprof.model.compiled import CompiledKernel
+from kernelprof.model.finding import Finding
 from kernelprof.model.recording import Recording
-from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report.html.page import templates
 from kernelprof.report.html.source import listing
-from kernelprof.rules import limits, occupancy
+from kernelprof.rules import limits
+from kernelprof.rules import loads as hardware
+from kernelprof.rules.advice import Advice
 from kernelprof.rules.sample import Sample
-from kernelprof.stats import durations, hardware
-from kernelprof.stats.kernels import KernelLaunches
 
 _MOST_SHAPES = 12
 _MOST_STALLS = 6

@@ -13,9 +13,9 @@ import msgspec
 from markupsafe import Markup
 
 from kernelprof import __version__
+from kernelprof.common.errors import UsageError
+from kernelprof.common.text import printable
 from kernelprof.formats.writing import explaining, replacing
-from kernelprof.model.errors import UsageError
-from kernelprof.model.text import printable
 from kernelprof.report.html.filters import FILTERS
 
 _HERE = Path(__file__).parent

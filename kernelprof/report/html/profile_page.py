@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from kernelprof.model import roofline
-from kernelprof.model.advice import Advice
+from kernelprof.analysis.launches import KernelLaunches
+from kernelprof.analysis.statistics import KernelStatistics, Overview, summarize
+from kernelprof.analysis.tracks import tracks
+from kernelprof.hardware import roofline
 from kernelprof.model.cpu import CONFIDENCE, UNITS, CpuProfile
-from kernelprof.model.statistics import KernelStatistics, Overview, summarize
-from kernelprof.report.cpu import detail_text, splits, verdict_text
 from kernelprof.report.html import charts, trust
 from kernelprof.report.html.kernel_view import KernelViews, how_to_collect, spread
 from kernelprof.report.html.page import Budget, Page
+from kernelprof.report.terminal.cpu import detail_text, splits, verdict_text
+from kernelprof.rules.actions import best_actions
+from kernelprof.rules.advice import Advice
 from kernelprof.rules.engine import advise
-from kernelprof.stats.actions import best_actions
 from kernelprof.stats.breakdown import breakdown
-from kernelprof.stats.kernels import KernelLaunches
-from kernelprof.stats.tracks import tracks
 
 _MOST_BENCHMARKS = 20
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
-from kernelprof.model.comparison import Comparison
-from kernelprof.model.text import printable
+from kernelprof.analysis.comparison import Comparison
+from kernelprof.common.text import printable
 from kernelprof.report.html.page import Budget, Page
 
 _MOST_PLOTTED = 25

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelprof.model.columns import read
+from kernelprof.common.columns import read
+from kernelprof.common.units import counted
 from kernelprof.model.recording import Recording, used_devices
-from kernelprof.model.units import counted
-from kernelprof.report.origin import SOURCES, device_names
+from kernelprof.report.terminal.origin import SOURCES, device_names
 
 _NOT_WATCHED = "were not watched for"
 _THROTTLED = ("The GPU was throttled", "The GPU's clock moved")

@@ -9,8 +9,8 @@ import re
 
 import numpy as np
 
+from kernelprof.analysis.timeline import ALLOCATES, API_CALLS, Stake, Timeline
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline.timeline import ALLOCATES, API_CALLS, Stake, Timeline
 
 NAME = "AllocationInLoop"
 NEEDS = (API_CALLS,)

@@ -5,10 +5,10 @@ At stake is their sum. The finding names the longest, and the API call that fill
 
 import numpy as np
 
-from kernelprof.model.columns import NULL
-from kernelprof.model.units import counted, duration
+from kernelprof.analysis.timeline import Stake, Timeline
+from kernelprof.common.columns import NULL
+from kernelprof.common.units import counted, duration
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline.timeline import Stake, Timeline
 
 NAME = "IdleGaps"
 NEEDS = ()

@@ -7,10 +7,10 @@ its idle time, less the gaps that hold a synchronisation or an allocation.
 
 import numpy as np
 
-from kernelprof.model.columns import NULL
-from kernelprof.model.units import duration
+from kernelprof.analysis.timeline import ALLOCATES, Stake, Timeline
+from kernelprof.common.columns import NULL
+from kernelprof.common.units import duration
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline.timeline import ALLOCATES, Stake, Timeline
 
 NAME = "LaunchBound"
 NEEDS = ()

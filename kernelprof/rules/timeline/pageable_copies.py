@@ -6,10 +6,10 @@ their time, where nothing else ran beside them.
 
 import numpy as np
 
-from kernelprof.model.units import counted, rate, size
+from kernelprof.analysis.timeline import MEMORY_KINDS, Stake, Timeline
+from kernelprof.common.units import counted, rate, size
 from kernelprof.rules.rule import Fix
 from kernelprof.rules.timeline.small_copies import SMALL_BYTES
-from kernelprof.rules.timeline.timeline import MEMORY_KINDS, Stake, Timeline
 
 NAME = "PageableCopies"
 NEEDS = (MEMORY_KINDS,)

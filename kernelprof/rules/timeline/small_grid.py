@@ -6,10 +6,10 @@ Collectives, which are small on purpose, are left out.
 
 import numpy as np
 
-from kernelprof.model import columns
-from kernelprof.model.units import counted
-from kernelprof.rules.builtin.sol_bottleneck import MORE_BLOCKS
-from kernelprof.rules.timeline.timeline import MULTIPROCESSORS, Stake, Timeline
+from kernelprof.analysis.timeline import MULTIPROCESSORS, Stake, Timeline
+from kernelprof.common import columns
+from kernelprof.common.units import counted
+from kernelprof.rules.launch.sol_bottleneck import MORE_BLOCKS
 
 NAME = "SmallGrid"
 NEEDS = (MULTIPROCESSORS,)

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kernelprof.model.columns import Array
-from kernelprof.model.units import duration
+from kernelprof.analysis.timeline import Stake, Timeline
+from kernelprof.common.columns import Array
+from kernelprof.common.units import duration
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline.timeline import Stake, Timeline
 
 NAME = "StragglingRank"
 NEEDS = ()

@@ -6,8 +6,8 @@ which the host would have had without it.
 
 import numpy as np
 
+from kernelprof.analysis.timeline import API_CALLS, Stake, Timeline
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline.timeline import API_CALLS, Stake, Timeline
 
 NAME = "SyncInLoop"
 NEEDS = (API_CALLS,)

@@ -1,0 +1,1 @@
+"""Queries over a profile. Each result is worked out once, and handed on."""

@@ -1,0 +1,130 @@
+"""A kernel is its full name. It is shown by as little of that as tells it from the others."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from kernelprof.common import columns
+from kernelprof.common.columns import Array
+from kernelprof.common.errors import unknown_name
+from kernelprof.common.lookup import matches
+from kernelprof.formats.signatures import parse
+from kernelprof.model.recording import Recording
+from kernelprof.model.vocabulary import TRIALS
+
+#: The part of a signature that a word is from, and the word.
+Word = tuple[str, str]
+
+_PARTS = ("scope", "arguments", "parameters")
+_CAST = re.compile(r"\([\w: ]+\)(?=-?\d)")
+_WORD = re.compile(
+    r"(?:(?:un)?signed |long )+(?:char|short|int|long|double)\**|#\d+|-?\w++(?!::)(?: const)?\**"
+)
+_NOISE = ("const", "operator", "lambda", "anonymous", "namespace", "unnamed")
+
+
+class Identity(NamedTuple):
+    """`name` is as the records have it, and `rows` are its launches."""
+
+    shown: str
+    name: str
+    full_name: str
+    symbols: tuple[str, ...]
+    rows: Array
+
+    def matches(self, glob: str) -> bool:
+        return matches(glob, (self.shown, self.name, self.full_name, *self.symbols))
+
+
+def _words(full_name: str) -> list[Word]:
+    """Without the namespaces of types, which seldom say what a kernel does."""
+    signature = parse(full_name.removesuffix(TRIALS))
+    texts = signature.scope.replace("::", " "), signature.arguments, signature.parameters
+    return [
+        (part, word.replace(" const", ""))
+        for part, text in zip(_PARTS, texts, strict=True)
+        for word in _WORD.findall(_CAST.sub("", text))
+        if word not in _NOISE
+    ]
+
+
+def _telling(words: Mapping[str, list[Word]]) -> Iterator[tuple[str, list[Word]]]:
+    """For each full name, its word at each place where those that were alike so far part ways."""
+    pending: list[tuple[list[str], int, list[Word]]] = [(list(words), 0, [])]
+    while pending:
+        alike, place, chosen = pending.pop()
+        branches: dict[tuple[Word, ...], list[str]] = {}
+        for full_name in alike:
+            branches.setdefault(tuple(words[full_name][place : place + 1]), []).append(full_name)
+        for word, names in branches.items():
+            path = [*chosen, *word] if len(branches) > 1 else chosen
+            if word and len(names) > 1:
+                pending.append((names, place + 1, path))
+            else:
+                yield from ((full_name, path) for full_name in names)
+
+
+def _spelt(name: str, words: list[Word]) -> str:
+    scope, arguments, parameters = ([w for part, w in words if part == it] for it in _PARTS)
+    return "".join(
+        (
+            "::".join([*scope, name.removesuffix(TRIALS)]),
+            f"<{', '.join(arguments)}>" * bool(arguments),
+            f"({', '.join(parameters)})" * bool(parameters),
+            TRIALS * name.endswith(TRIALS),
+        )
+    )
+
+
+def shown_names(names: Mapping[str, str]) -> dict[str, str]:
+    """From the name of each full name, what to show for it."""
+    namesakes: dict[str, list[str]] = {}
+    for full_name, name in names.items():
+        namesakes.setdefault(name, []).append(full_name)
+    shown = dict(names)
+    for name, full_names in namesakes.items():
+        if len(full_names) > 1:
+            for full_name, words in _telling({it: _words(it) for it in full_names}):
+                shown[full_name] = _spelt(name, words) if words else full_name
+    counts = Counter(shown.values())
+    # No name that is shown may be mistaken for another kernel's full name.
+    return {
+        full_name: text if counts[text] == 1 and text not in names else full_name
+        for full_name, text in shown.items()
+    }
+
+
+def identities(launches: pa.Table) -> list[Identity]:
+    """In the order of their first launches."""
+    codes, keys = columns.read_keys(*(launches[c] for c in ("name", "full_name", "symbol")))
+    full_names = [full_name or name for name, full_name, _ in keys]
+    names = {full_name: key[0] for full_name, key in zip(full_names, keys, strict=True)}
+    shown = shown_names(names)
+    return [
+        Identity(shown[full_name], names[full_name], full_name, symbols, rows)
+        for full_name, rows in columns.groups(columns.texts(codes, full_names)).items()
+        for used in [dict.fromkeys(codes[rows].tolist())]
+        for symbols in [tuple(keys[code][2] for code in used if keys[code][2])]
+    ]
+
+
+def matching(kernels: Sequence[Identity], globs: Sequence[str]) -> list[Identity]:
+    """Those that match any, or all if there is none. A glob that matches nothing is refused."""
+    for glob in globs:
+        if not any(kernel.matches(glob) for kernel in kernels):
+            raise unknown_name("kernel", glob, [kernel.shown for kernel in kernels])
+    return [kernel for kernel in kernels if not globs or any(map(kernel.matches, globs))]
+
+
+def with_shown_names(recording: Recording) -> Recording:
+    """For what only labels launches: their `name` is the one shown."""
+    launches = recording.launches
+    codes, keys = columns.read_keys(launches["name"], launches["full_name"])
+    shown = shown_names({full_name or name: name for name, full_name in keys})
+    column = columns.texts(codes, [shown[full_name or name] for name, full_name in keys])
+    position = launches.schema.get_field_index("name")
+    return replace(recording, launches=launches.set_column(position, "name", column))

@@ -1,0 +1,66 @@
+"""Narrows a recording to some kernels and a stretch of time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from kernelprof.analysis.identity import identities, matching
+from kernelprof.common import columns
+from kernelprof.common.columns import NULL, Array, read_integers
+from kernelprof.common.errors import UsageError
+from kernelprof.formats.parts import rows_by_place
+from kernelprof.model.recording import PLACE, SCHEMAS, Recording
+
+
+def select(
+    recording: Recording, globs: Sequence[str], start: float | None, end: float | None
+) -> Recording:
+    """`start` and `end` are seconds from the origin; whatever overlaps them is kept."""
+    if not globs and start is None and end is None:
+        return recording
+    if start is not None and end is not None and end < start:
+        raise UsageError(f"the end, {end:g} s, lies before the start, {start:g} s")
+    origin = recording.origin_ns or 0
+    chosen = {}
+    for name in SCHEMAS:
+        table = recording.table(name)
+        began = read_integers(table["start_ns"])
+        lengths = [c for c in ("duration_ns", "host_ns") if c in table.column_names]
+        lasted = read_integers(table[lengths[0]]) if lengths else np.zeros_like(began)
+        kept = np.ones(len(table), bool)
+        if start is not None:
+            kept &= (began != NULL) & (
+                (lasted == NULL) | (began + lasted >= origin + round(start * 1e9))
+            )
+        if end is not None:
+            kept &= (began != NULL) & (began <= origin + round(end * 1e9))
+        if name == "launches":
+            kept &= _matching(recording, globs) if globs else True
+            counters = recording.counters.of_launches(np.flatnonzero(kept))
+        chosen[name] = kept
+    chosen["api"] &= ~_calls_of_work_left_out(recording, chosen)
+    tables = {name: recording.table(name).filter(columns.numbers(chosen[name])) for name in SCHEMAS}
+    cpu = recording.cpu if start is None and end is None else None  # samples keep no times
+    return replace(recording, counters=counters, cpu=cpu, **tables)
+
+
+def _calls_of_work_left_out(recording: Recording, chosen: dict[str, Array]) -> Array:
+    """They would stand for work that was never recorded."""
+    tables = [recording.table(name, ["correlation", *PLACE]) for name in ("launches", "copies")]
+    work, kept = pa.concat_tables(tables), np.append(chosen["launches"], chosen["copies"])
+    made, called = (read_integers(table["correlation"]) for table in (work, recording.api))
+    calls_at, found = rows_by_place(recording.api), np.zeros(len(called), bool)
+    for place, rows in rows_by_place(work).items():
+        if (calls := calls_at.get(place)) is not None:
+            gone = np.setdiff1d(made[rows], np.append(made[rows[kept[rows]]], NULL))
+            found[calls] = np.isin(called[calls], gone)
+    return found
+
+
+def _matching(recording: Recording, globs: Sequence[str]) -> Array:
+    chosen = np.zeros(len(recording.launches), bool)
+    for kernel in matching(identities(recording.launches), globs):
+        chosen[kernel.rows] = True
+    return chosen

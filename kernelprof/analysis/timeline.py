@@ -1,0 +1,187 @@
+"""What one process had one GPU do, in order, with the calls that asked for it."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelprof.common import columns
+from kernelprof.common.columns import NULL, Array, read_integers
+from kernelprof.formats.parts import Place, split_by_place
+from kernelprof.model.recording import Recording
+from kernelprof.model.vocabulary import api_name
+from kernelprof.rules.rule import Fix
+
+API_CALLS, MULTIPROCESSORS, MEMORY_KINDS = (
+    "CUDA API calls",
+    "the multiprocessor count and the grids",
+    "the kinds of memory that copies use",
+)
+
+ALLOCATES = re.compile(r"^(cuda|hip|cuMem)(Malloc|Alloc|HostAlloc|HostMalloc)(?!.*Async)")
+_WAITS = re.compile(r"Synchronize|Memcpy(?!.*Async)")
+_COLLECTIVE = re.compile(r"nccl|rccl", re.IGNORECASE)
+#: The host's clock and the GPU's agree to about this.
+_SKEW_NS = 2000
+_PAUSES, _PAUSE_NS = 3, 10_000_000
+
+
+class Stake(NamedTuple):
+    """What a rule found. It is reported if `ns` is at least `least_share` of the traced time."""
+
+    title: str
+    ns: float
+    message: str
+    fix: Fix
+    kernel: str | None = None
+    least_share: float = 0.05
+
+
+class Calls(NamedTuple):
+    """Rows of the API table, in order of their ends."""
+
+    rows: Array
+    start: Array
+    end: Array
+
+
+class Timeline:
+    """Arrays with an item per kernel, copy or memset, by start. `part` is the whole process's."""
+
+    def __init__(self, part: Recording, place: Place, index: int, rows: Array) -> None:
+        """`rows` count through the launches, then the copies."""
+        self.part, self.place, self.index = part, place, index
+        self.device = part.device(index)
+        self.rows = rows[np.argsort(_of_work(part, "start_ns")[rows], kind="stable")]
+        self.is_kernel = self.rows < len(part.launches)
+        self.start, self.duration = self.integers("start_ns"), self.integers("duration_ns")
+        self.end = self.start + self.duration
+        #: When all the work before each item had finished.
+        self.free = np.append(self.start[0], np.maximum.accumulate(self.end)[:-1])
+        self.gap = np.maximum(self.start - self.free, 0)
+        self.span_ns = int(self.end.max() - self.start[0])
+        longest = np.sort(self.gap)[-_PAUSES:]
+        #: Without the pauses for compiling and loading, which would dwarf a loop's faults.
+        self.working_ns = self.span_ns - int(longest[longest >= _PAUSE_NS].sum())
+
+    def integers(self, name: str) -> Array:
+        return np.asarray(_of_work(self.part, name)[self.rows])
+
+    def texts(self, name: str) -> list[Any]:
+        tables = self.part.launches, self.part.copies
+        both = [
+            columns.to_list(t[name]) if name in t.column_names else [None] * len(t) for t in tables
+        ]
+        return list(np.array(both[0] + both[1], object)[self.rows])
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The bytes of copies; NULL for kernels."""
+        of_copies = read_integers(self.part.copies["bytes"])
+        return np.asarray(np.append(np.full(len(self.part.launches), NULL), of_copies)[self.rows])
+
+    @cached_property
+    def alone_ns(self) -> Array:
+        """How long each ran before the next began, and after all before it had ended."""
+        until = np.minimum(self.end, np.append(self.start[1:], self.end[-1]))
+        return np.asarray(np.maximum(until - np.maximum(self.start, self.free), 0))
+
+    @cached_property
+    def call_times(self) -> tuple[Array, Array]:
+        """The start and duration of every API call; the duration is NULL unless both are known."""
+        start, duration = (read_integers(self.part.api[c]) for c in ("start_ns", "duration_ns"))
+        return start, np.where(start == NULL, NULL, duration)
+
+    def cost_ns(self, items: Array) -> int:
+        """Their own time, and the GPU's idle time during their calls."""
+        calls = np.unique(self.call_of[items][self.call_of[items] >= 0])
+        start, length = (times[calls] for times in self.call_times)
+        start, length = start[length != NULL], length[length != NULL]
+        return int(self.alone_ns[items].sum() + self.idle_within(start, start + length).sum())
+
+    def kernels_where(self, name: str, test: Any) -> Array:
+        found = columns.where(self.part.launches[name], test)
+        return np.asarray(np.append(found, np.zeros(len(self.part.copies), bool))[self.rows])
+
+    def copies_with(self, name: str, *texts: str) -> Array:
+        found = columns.is_in(self.part.copies[name], texts)
+        return np.asarray(np.append(np.zeros(len(self.part.launches), bool), found)[self.rows])
+
+    def cell(self, item: int, name: str) -> Any:
+        row, launches = int(self.rows[item]), self.part.launches
+        table = launches if row < len(launches) else self.part.copies
+        return table[name][row if table is launches else row - len(launches)].as_py()
+
+    def describe(self, item: int) -> str:
+        what = (
+            self.cell(item, "name") if self.is_kernel[item] else f"a {self.cell(item, 'kind')} copy"
+        )
+        caller = self.cell(item, "caller")
+        return f"{what}, from {caller}" if caller else str(what)
+
+    def seconds(self, time: int) -> str:
+        return f"{(time - (self.part.origin_ns or 0)) / 1e9:.3f} s"
+
+    @cached_property
+    def is_collective(self) -> Array:
+        return self.kernels_where("name", _COLLECTIVE.match)
+
+    def calls(self, pattern: re.Pattern[str], also: Array | None = None) -> Calls:
+        start, duration = self.call_times
+        chosen = columns.where(self.part.api["name"], pattern.search)
+        chosen[[] if also is None else also] = True
+        rows = np.flatnonzero(chosen & (duration != NULL))
+        rows = rows[np.argsort((start + duration)[rows], kind="stable")]
+        return Calls(rows, start[rows], (start + duration)[rows])
+
+    def commonest(self, rows: Array) -> str:
+        """The function of most of those calls."""
+        codes, names = columns.read_texts(self.part.api["name"])
+        return api_name(names[np.bincount(codes[rows]).argmax()])
+
+    @cached_property
+    def call_of(self) -> Array:
+        """The row of each item's API call, or -1."""
+        own = self.integers("correlation")
+        found = columns.find(own, read_integers(self.part.api["correlation"]))
+        return np.where(own == NULL, -1, found)
+
+    @cached_property
+    def waits(self) -> tuple[Calls, Array]:
+        """The calls that wait for the GPU, and for each item that which ended in its gap, or -1."""
+        # A download to pageable memory blocks, whatever its call's name.
+        blocking = self.call_of[self.copies_with("target_memory", "pageable")]
+        calls = self.calls(_WAITS, blocking[blocking >= 0])
+        first = np.searchsorted(calls.end, self.free - _SKEW_NS)
+        ended = np.append(calls.end, np.iinfo(np.int64).max)[first] <= self.start
+        return calls, np.where(ended & (self.gap > 0), first, -1)
+
+    def idle_within(self, starts: Array, ends: Array) -> Array:
+        """How long the GPU had nothing to do in each of those intervals."""
+        before = np.append(0, self.gap.cumsum())
+
+        def idle_until(times: Array) -> Array:
+            item = np.minimum(np.searchsorted(self.start, times), len(self.start) - 1)
+            return np.asarray(before[item] + np.clip(times - self.free[item], 0, self.gap[item]))
+
+        return np.asarray(idle_until(ends) - idle_until(starts))
+
+
+def _of_work(part: Recording, name: str) -> Array:
+    return np.concatenate(
+        [
+            read_integers(t[name]) if name in t.column_names else np.full(len(t), NULL)
+            for t in (part.launches, part.copies)
+        ]
+    )
+
+
+def timelines(recording: Recording) -> Iterator[Timeline]:
+    for place, part in split_by_place(recording).items():
+        timed = (_of_work(part, "start_ns") != NULL) & (_of_work(part, "duration_ns") != NULL)
+        timed[: len(part.launches)] &= ~columns.is_in(part.launches["timer"], ["host", "event"])
+        rows, devices = np.flatnonzero(timed), np.maximum(_of_work(part, "device"), 0)
+        for group in columns.runs(devices[rows]):
+            yield Timeline(part, place, int(devices[rows[group[0]]]), rows[group])

@@ -1,0 +1,1 @@
+"""Errors, limits and small tools that every other folder uses."""

@@ -1,0 +1,1 @@
+"""Our own format, which docs/format.md describes."""

@@ -1,0 +1,72 @@
+"""Reads a Parquet file into one of our tables, after checking what it says of itself."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kernelprof.common import columns, input_limits
+from kernelprof.common.input_limits import LimitError
+from kernelprof.model.recording import make_table
+
+
+def read(file: Any, size: int, schema: pa.Schema) -> pa.Table:
+    """The columns that the file lacks are null."""
+    stated = pq.ParquetFile(file)
+    kinds = dict(zip(stated.schema_arrow.names, stated.schema_arrow.types, strict=True))
+    present = [field for field in schema if field.name in kinds]
+    if len(kinds) < len(stated.schema_arrow):
+        raise ValueError("a table has two columns of one name")
+    for field in present:
+        if not _is_plain(kinds[field.name], field.type):
+            raise ValueError(f"the column {field.name} has the type {kinds[field.name]}")
+    _check_size(stated.metadata, size, {field.name for field in present})
+    # As dictionaries, so that one long text is not copied to every row.
+    texts = [field.name for field in present if field.type == columns.TEXT]
+    parquet = pq.ParquetFile(file, metadata=stated.metadata, read_dictionary=texts)
+    found = parquet.read([field.name for field in present])
+    found.validate(full=True)
+    table = make_table(schema, stated.metadata.num_rows, {f.name: found[f.name] for f in present})
+    for field in present:
+        if field.type == columns.SHAPE and not all(map(_are_shapes, table[field.name].chunks)):
+            raise ValueError(f"a {field.name} is not three sizes")
+    return table
+
+
+def _is_plain(kind: pa.DataType, wanted: pa.DataType) -> bool:
+    """Ours, or what pandas or DuckDB makes of ours. Never an extension type."""
+    types = pa.types
+    if types.is_dictionary(kind):
+        return wanted == columns.TEXT and _is_plain(kind.value_type, wanted)
+    if types.is_list(kind) or types.is_large_list(kind):
+        return wanted == columns.SHAPE and _is_plain(kind.value_type, pa.int32())
+    if wanted in (columns.TEXT, columns.SHAPE):
+        return kind in (pa.null(), *((pa.string(), pa.large_string()) * (wanted == columns.TEXT)))
+    return types.is_integer(kind) or kind in (pa.null(), pa.bool_(), pa.float32(), pa.float64())
+
+
+def _check_size(metadata: Any, size: int, wanted: set[str]) -> None:
+    if metadata.num_rows > input_limits.ALWAYS_ROWS + input_limits.MOST_ROWS_PER_BYTE * size:
+        raise LimitError(f"a table of {size:,} bytes claims {metadata.num_rows:,} rows")
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    if sum(abs(group.num_rows) for group in groups) != metadata.num_rows:
+        raise ValueError("a table's counts of rows disagree")
+    unpacked = 0
+    for group in groups:
+        for chunk in map(group.column, range(group.num_columns)):
+            if chunk.path_in_schema.partition(".")[0] in wanted:
+                unpacked += abs(chunk.total_uncompressed_size)
+                if chunk.num_values > 3 * group.num_rows:
+                    raise ValueError(f"{chunk.path_in_schema} has too many values for its rows")
+    input_limits.check_expansion(unpacked, size, "a table")
+
+
+def _are_shapes(shapes: pa.Array) -> bool:
+    if shapes.null_count == len(shapes):
+        return True
+    lengths = np.diff(columns.read_integers(shapes.offsets))
+    return bool(
+        np.count_nonzero(lengths == 3) == len(shapes) - shapes.null_count
+        and columns.read_integers(shapes.values).min(initial=0) >= 0
+    )

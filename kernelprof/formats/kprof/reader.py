@@ -1,0 +1,211 @@
+"""Reads a `.kprof`, zipped or not. A process that was never finished is read from its spools."""
+
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from kernelprof.common import columns
+from kernelprof.common.errors import FormatError, UsageError
+from kernelprof.common.typed import typed
+from kernelprof.formats.kprof import layout
+from kernelprof.formats.kprof.files import Entry, Files, files_of
+from kernelprof.formats.parts import Place
+from kernelprof.formats.source import Source, at_hand
+from kernelprof.model.compiled import CompiledKernel
+from kernelprof.model.counters import CounterTable
+from kernelprof.model.cpu import CpuProfile
+from kernelprof.model.device import Device
+from kernelprof.model.language import LANGUAGES
+from kernelprof.model.recording import (
+    INCOMPLETE,
+    TIMERS,
+    Part,
+    Recording,
+    concatenate,
+    schema_of,
+)
+from kernelprof.model.samples import Samples
+
+if TYPE_CHECKING:
+    from kernelprof.formats.spool.layout import Spool
+
+#: `launch` is a row of the same process's launches.
+COUNTERS = pa.schema({"launch": pa.int64(), "metric": columns.TEXT, "value": pa.float64()})
+
+_SPOOL = r"[^.]+\.\d+\.spool"
+
+File = TypeVar("File", bound=Entry)
+
+
+def by_process(spools: Iterable[File]) -> dict[str, list[File]]:
+    """Spools are called PROCESS.N.spool."""
+    found: dict[str, list[File]] = {}
+    for spool in sorted(spools, key=lambda spool: int(spool.name.split(".")[-2])):
+        found.setdefault(spool.name.rsplit(".", 2)[0], []).append(spool)
+    return found
+
+
+@contextlib.contextmanager
+def open_spools(entries: Sequence[Entry], files: Files | None = None) -> Iterator[list["Spool"]]:
+    """`files` are those of a stored profile, which may have come from anywhere."""
+    from kernelprof.formats.spool.layout import Spool
+
+    with contextlib.ExitStack() as stack:
+        opened = (files.open(entry) if files else entry.open("rb") for entry in entries)
+        yield [Spool(stack.enter_context(file), is_own=not files) for file in opened]
+
+
+def sources(
+    path: Path, rank: int | None = None, window: int | None = None, run: str | None = None
+) -> list[Source]:
+    """Of every process, or of one `rank`, `window` or `run`."""
+    with files_of(path) as files:
+        root = files.root
+        _check_version(path, files.json(root / layout.MANIFEST))
+        # Spools first: one that is finished meanwhile is then found among the processes.
+        places = dict(_unfinished(files))
+        for entry in files.inside(root / layout.PROCESSES, rf"{layout.RUN_NAME}\.[^.]+\.json"):
+            places[entry.name.removesuffix(".json")] = typed(
+                [*map(files.json(entry).get, Place._fields)], Place
+            )
+        runs = {
+            entry.name.removesuffix(".json"): files.json(entry)
+            for entry in files.inside(root / layout.RUNS, rf"{layout.RUN_NAME}\.json")
+        }
+        if not (places or runs):
+            raise FormatError(f"{path} is damaged: it lists no process")
+        chosen = [
+            name
+            for name, place in sorted(places.items(), key=lambda item: item[1].order())
+            if rank in (None, place.rank)
+            and window in (None, place.window)
+            and run in (None, name.partition(".")[0])
+        ]
+        if not chosen and (rank, window) != (None, None):
+            raise UsageError(_no_such(path, places.values(), rank, window))
+        if rank is not None or run is not None:
+            owners = {run, *(name.partition(".")[0] for name in chosen)}
+            runs = {name: runs[name] | {"ranks": None} for name in runs if name in owners}
+        overall = _of_runs(list(runs.values()), one_window=window is not None)
+    found = [Source(name, functools.partial(_open_process, path, name)) for name in chosen]
+    return [Source(str(path), functools.partial(at_hand, overall)), *found]
+
+
+def _check_version(path: Path, manifest: dict[str, Any]) -> None:
+    if manifest.get("format") != "kernelprof":
+        raise FormatError(f"{path} is not a profile: its {layout.MANIFEST} is another program's")
+    if (version := manifest.get("format_version")) not in range(1, layout.FORMAT_VERSION + 1):
+        raise FormatError(
+            f"{path} has format version {version}, and this kernelprof reads up to "
+            f"{layout.FORMAT_VERSION}. Upgrade kernelprof"
+        )
+
+
+def _no_such(path: Path, places: Iterable[Place], rank: int | None, window: int | None) -> str:
+    what = "rank" if rank is not None and all(p.rank != rank for p in places) else "window"
+    known = sorted({getattr(place, what) for place in places} - {None})
+    has = f"its {what}s go from {known[0]} to {known[-1]}" if known else f"it has no {what}s"
+    return f"{path} has no {what} {rank if what == 'rank' else window}: {has}"
+
+
+def _unfinished(files: Files) -> Iterator[tuple[str, Place]]:
+    for run in files.inside(files.root / layout.SPOOLS, layout.RUN_NAME):
+        for process, entries in by_process(files.inside(run, _SPOOL)).items():
+            from kernelprof.formats.spool.reader import place_of
+
+            with contextlib.suppress(FileNotFoundError), open_spools(entries, files) as spools:
+                yield f"{run.name}.{process}", place_of(spools)
+
+
+def _of_runs(runs: list[dict[str, Any]], one_window: bool) -> Recording:
+    problems = []
+    for run in [] if one_window else runs:
+        who = "the program" if run.get("rank") is None else f"rank {run['rank']}"
+        if not run.get("ended"):
+            problems.append(f"{who} is still running, or was killed")
+        elif run.get("failure"):
+            problems.append(f"{who} {run['failure']}")
+    if len(runs) < (ranks := max((run.get("ranks") or 0 for run in runs), default=0)):
+        notes = [f"The profile has {len(runs):,} of the job's {ranks:,} ranks."]
+    else:
+        notes = []
+    notes += [str(warning) for run in runs for warning in run.get("warnings", ())]
+    return Recording(
+        toolkit=min((run.get("toolkit", "host") for run in runs), key=TIMERS.index, default="host"),
+        warnings=(*(f"{INCOMPLETE}{problem}." for problem in problems), *notes),
+        complete=not problems,
+        origin_ns=min((run["started_ns"] for run in runs if run), default=None),
+    )
+
+
+@contextlib.contextmanager
+def _open_process(path: Path, name: str) -> Iterator[Part]:
+    with files_of(path) as files:
+        facts = files.root / layout.PROCESSES / f"{name}.json"
+        part = None if facts.exists() else _from_spools(files, name)
+        yield part or _Process(files, name, files.json(facts))
+
+
+def _from_spools(files: Files, name: str) -> Recording | None:
+    """None if they have just been finished."""
+    from kernelprof.formats.spool.reader import pieces
+
+    run, _, process = name.partition(".")
+    entries = by_process(files.inside(files.root / layout.SPOOLS / run, _SPOOL)).get(process)
+    with contextlib.suppress(FileNotFoundError), open_spools(entries or [], files) as spools:
+        return concatenate(list(pieces(spools))) if spools else None
+    return None
+
+
+class _Process:
+    def __init__(self, files: Files, name: str, stated: dict[str, Any]) -> None:
+        self._files, self._name, self._stated = files, name, stated
+
+    def _read(self, table: str, schema: pa.Schema) -> pa.Table:
+        return self._files.parquet(self._files.root / table / f"{self._name}.parquet", schema)
+
+    def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        return self._read(name, schema_of(name, columns))
+
+    def facts(self) -> Recording:
+        stated = self._stated
+        return Recording(
+            toolkit=TIMERS[TIMERS.index(stated["toolkit"])],
+            counters=self._counters(),
+            devices=typed(stated["devices"], tuple[Device, ...]),
+            warnings=tuple(map(str, stated["warnings"])),
+            dropped_records=int(stated["dropped_records"]),
+            complete=bool(stated["complete"]),
+            origin_ns=stated["origin_ns"],
+            benchmarks=typed(stated.get("benchmarks", ()), tuple[Samples, ...]),
+            unobtainable_metrics=tuple(map(str, stated["unobtainable_metrics"])),
+            sources=typed(stated["sources"], dict[str, tuple[str, int]]),
+            languages={name: it for name, it in stated["languages"].items() if it in LANGUAGES},
+            compiled=typed(stated.get("compiled", {}), dict[str, CompiledKernel]),
+            cpu=CpuProfile.restored(stated["cpu"]) if stated.get("cpu") else None,
+        )
+
+    def _counters(self) -> CounterTable:
+        if not (names := typed(self._stated["metrics"], list[str])):
+            return CounterTable()
+        cells = self._read("counters", COUNTERS)
+        codes, metrics = columns.read_texts(cells["metric"])
+        launches, values = columns.read_integers(cells["launch"]), columns.read(cells["value"])
+        column_of = {name: column for column, name in enumerate(names)}
+        rows = len(self.table("launches", ["replayed"]))
+        columns.strings(names)  # raises for what JSON can spell and UTF-8 cannot
+        if len(column_of) < len(names) or ((codes < 0) | (launches < 0) | (launches >= rows)).any():
+            raise ValueError("a counter belongs to no launch, or to no one metric")
+        table = CounterTable.from_cells(
+            names, launches, np.array([column_of[m] for m in metrics], int)[codes], values
+        )
+        pairs = dict(typed(self._stated["follow_ups"], list[tuple[int, int | None]]))
+        if not all(row is None or 0 <= row < rows for pair in pairs.items() for row in pair):
+            raise ValueError("a follow-up belongs to no launch")
+        return replace(table, follow_ups=pairs)

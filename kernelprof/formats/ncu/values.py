@@ -1,0 +1,111 @@
+"""Reads the metric values of a report's launches into a matrix.
+
+Visiting every metric from Python takes a microsecond each, and a launch has thousands. So protobuf
+merges a launch's metrics into one list per type, and the first launch of each layout is visited to
+learn which metric each place in those lists belongs to. A metric keeps its type within a report.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelprof.common.columns import Array
+from kernelprof.formats.ncu.messages import message_class
+from kernelprof.model.counters import CounterTable, is_plausible, unmeasured
+
+#: Its instances become metrics of their own, such as sass__inst_executed_per_opcode[FFMA].
+_PER_OPCODE = "sass__inst_executed_per_opcode"
+_DEVICE_NAME = "device__attribute_display_name"
+_NUMBERS = ("f32", "f64", "u32", "u64")
+
+
+class DamagedError(Exception):
+    pass
+
+
+class _Layout(NamedTuple):
+    #: Of the values of all types in _NUMBERS, one type after another.
+    columns: Array
+    #: Places among the launch's metrics.
+    valueless: list[int]
+    per_opcode: int | None
+    device_name: int | None
+
+
+def text(raw: bytes) -> str:
+    return raw.decode(errors="replace")
+
+
+@functools.lru_cache(maxsize=64)  # the few that are asked for seldom change
+def _value(metric: bytes) -> Any:
+    return message_class("Metric").FromString(metric).value
+
+
+class Values:
+    def __init__(self, names: list[str]) -> None:
+        """`names` is the report's string table."""
+        self._names = names
+        self._column_of: dict[str, int] = {}
+        self._opcode_columns: dict[tuple[bytes, ...], Array] = {}
+        self._layouts: dict[tuple[Any, ...], _Layout] = {}
+        self._cells: list[tuple[int, Array, Array]] = []
+        self._launches = 0
+
+    def add(self, raw: bytes, kernel: Any) -> str | None:
+        """Takes a kernel result and its ShallowKernel, and returns the name of its device."""
+        merged = message_class("MergedKernel").FromString(raw).metrics
+        lists = [getattr(merged.value, kind) for kind in _NUMBERS]
+        key = (np.asarray(merged.name).tobytes(), len(merged.value.text), *map(len, lists))
+        metrics, layout = kernel.metrics, self._layouts.get(key)
+        if layout is None or any(_value(metrics[place]).ByteSize() for place in layout.valueless):
+            layout = self._layouts[key] = self._learn(metrics)
+        values = np.concatenate([np.asarray(one, float) for one in lists if one] or [np.empty(0)])
+        if len(values) != len(layout.columns):
+            raise DamagedError("a metric has several values")
+        self._cells.append((self._launches, layout.columns, values))
+        if layout.per_opcode is not None:
+            self._add_opcodes(metrics[layout.per_opcode])
+        self._launches += 1
+        return (
+            None if layout.device_name is None else text(_value(metrics[layout.device_name]).text)
+        )
+
+    def _column(self, name: str) -> int:
+        return self._column_of.setdefault(name, len(self._column_of))
+
+    def _learn(self, metrics: Any) -> _Layout:
+        columns: dict[str, list[int]] = {kind: [] for kind in _NUMBERS}
+        places, valueless = {}, []
+        for place, metric in enumerate(map(message_class("Metric").FromString, metrics)):
+            if metric.name >= len(self._names):
+                raise DamagedError(f"the name of metric {metric.name} is missing")
+            name, fields = self._names[metric.name], metric.value.ListFields()
+            places[name] = place
+            if not fields:
+                valueless.append(place)
+            elif (kind := fields[0][0].name) in columns:
+                columns[kind].append(self._column(name))
+        ordered = np.array([column for kind in _NUMBERS for column in columns[kind]], np.intp)
+        return _Layout(ordered, valueless, places.get(_PER_OPCODE), places.get(_DEVICE_NAME))
+
+    def _add_opcodes(self, metric: bytes) -> None:
+        merged = message_class("MergedInstances").FromString(metric).instances
+        opcodes = tuple(merged.key.text)
+        counts = merged.value.u64 or merged.value.f64
+        if len(counts) != len(opcodes):  # they differ in type, or some lack a value
+            instances = message_class("Metric").FromString(metric).instances
+            parsed = list(map(message_class("Instance").FromString, instances))
+            opcodes = tuple(instance.key.text for instance in parsed)
+            counts = [max(getattr(i.value, kind) for kind in _NUMBERS) for i in parsed]
+        if opcodes not in self._opcode_columns:
+            found = [self._column(f"{_PER_OPCODE}[{text(opcode)}]") for opcode in opcodes]
+            self._opcode_columns[opcodes] = np.array(found, np.intp)
+        self._cells.append((self._launches, self._opcode_columns[opcodes], np.array(counts, float)))
+
+    def table(self) -> CounterTable:
+        values = unmeasured(self._launches, len(self._column_of))
+        for launch, columns, found in self._cells:
+            values[launch][columns] = found
+        values[~is_plausible(values)] = np.nan
+        return CounterTable(tuple(self._column_of), np.arange(self._launches), values)

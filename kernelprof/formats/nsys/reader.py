@@ -1,0 +1,266 @@
+"""Reads Nsight Systems' SQLite exports, of any version, and our own."""
+
+import contextlib
+import functools
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from kernelprof.common import columns
+from kernelprof.common.columns import NULL, TEXT, Array
+from kernelprof.formats.nsys import facts as nsys_facts
+from kernelprof.formats.nsys import schema as names
+from kernelprof.formats.nsys.schema import ID_BITS, ID_MASK
+from kernelprof.formats.nsys.sqlite_tables import Database, open_database
+from kernelprof.formats.parts import Place
+from kernelprof.formats.signatures import function_name
+from kernelprof.formats.source import DAMAGE, ForeignFileError, reading
+from kernelprof.model.recording import (
+    PLACE,
+    Part,
+    Recording,
+    make_table,
+    schema_of,
+    untimed_warning,
+)
+from kernelprof.model.vocabulary import COPY_KINDS, MEMSET
+
+#: For each of our tables, theirs. For each of our columns, the first of some SQL expressions
+#: whose quoted columns exist; ids in StringIds and codes are turned into texts afterwards.
+# A record that was not timed has two zeros, or ends before it starts.
+_SPAN = {
+    "start_ns": ['iif("start" = 0 AND "end" = 0, NULL, "start")', '"start"'],
+    "duration_ns": ['iif("end" < "start" OR "end" = 0 AND "start" = 0, NULL, "end" - "start")'],
+}
+_WORK = {
+    **_SPAN,
+    "device": ['"deviceId"'],
+    "context": ['"contextId"'],
+    "stream": ['"streamId"'],
+    "graph_node": ['nullif("graphNodeId", 0)'],
+    "correlation": ['nullif("correlationId", 0)'],
+    "process": [f'"globalPid" >> {ID_BITS}'],
+    "region": ['"regionId"'],
+    "caller": ['"callerId"'],
+    "library": ['"libraryId"'],
+}
+_KERNEL = {
+    **_WORK,
+    "name": ['"shortName"'],
+    "full_name": ['"demangledName"', '"shortName"'],
+    "symbol": ['ifnull("mangledName", "demangledName")', '"demangledName"'],
+    "registers_per_thread": ['"registersPerThread"'],
+    "shared_bytes": ['"staticSharedMemory" + ifnull("dynamicSharedMemory", 0)'],
+    "dynamic_shared_bytes": ['"dynamicSharedMemory"'],
+    **{f"{shape}{axis}": [f'"{shape}{axis}"'] for shape in ("grid", "block") for axis in "XYZ"},
+}
+_ON_THREAD = {"thread": [f'"globalTid" & {ID_MASK}'], "process": [f'"globalTid" >> {ID_BITS}']}
+_COPY = {**_WORK, "bytes": ['"bytes"']}
+_TABLES = {
+    "launches": {
+        names.KERNEL: _KERNEL,
+        names.OTHER_LAUNCHES: _KERNEL
+        | {"duration_ns": ['"duration"'], "timer": ['"timer"'], "replayed": ['"replayed"']},
+    },
+    "copies": {
+        names.MEMCPY: _COPY
+        | {"kind": ['"copyKind"'], "source_memory": ['"srcKind"'], "target_memory": ['"dstKind"']},
+        names.MEMSET: _COPY | {"kind": ["-1"], "target_memory": ['"memKind"']},
+    },
+    "api": {
+        names.RUNTIME: {
+            **_SPAN,
+            "name": ['"nameId"'],
+            **_ON_THREAD,
+            "correlation": ['nullif("correlationId", 0)'],
+            "result": ['"returnValue"'],
+        }
+    },
+    "regions": {
+        names.REGIONS: {
+            **{name: [f'"{name}Id"'] for name in ("path", "name", "call", "timer")},
+            **_ON_THREAD,
+            "start_ns": ['"start"'],
+            "host_ns": ['"end" - "start"'],
+            "gpu_ns": ['"gpuTime"'],
+            "replayed": ['"replayed"'],
+        }
+    },
+    "allocations": {
+        names.MEMORY: _COPY
+        | {"freed": ['"memoryOperationType"'], "address": ['"address"'], "memory": ['"memKind"']}
+    },
+}
+_STRING_IDS = (
+    "name",
+    "full_name",
+    "symbol",
+    "caller",
+    "library",
+    "timer",
+    "region",
+    "path",
+    "call",
+)
+_CODES: dict[str, Callable[[int], str | None]] = {
+    "kind": lambda code: MEMSET if code == -1 else dict(enumerate(COPY_KINDS)).get(code, "unknown"),
+    **dict.fromkeys(("source_memory", "target_memory", "memory"), names.MEMORY_KINDS_BY_CODE.get),
+}
+
+
+@contextlib.contextmanager
+def open_export(file: Path, shown_as: Path) -> Iterator[Part]:
+    with reading(shown_as, sqlite3.Error, *DAMAGE), open_database(file) as database:
+        if not any(map(database.columns, ("StringIds", names.MEMCPY, names.MEMSET, names.NVTX))):
+            raise ForeignFileError(f"{shown_as} is a SQLite file, but no export of Nsight Systems")
+        yield _Export(database)
+
+
+class _Export:
+    """With every column, rows come by process and time; with some, in any order."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._fetched: dict[tuple[str, str], Array] = {}
+
+    def facts(self) -> Recording:
+        """It warns of the untimed records once their times have been read."""
+        read = [self._fetched.get((table, "duration_ns"), np.empty(0)) for table in _OF_CUPTI]
+        untimed = sum(int(np.count_nonzero(durations == NULL)) for durations in read)
+        if not untimed or self._database.columns(names.NOTES):  # our own export has counted them
+            return self._facts
+        return replace(self._facts, warnings=(*self._facts.warnings, untimed_warning(untimed)))
+
+    @cached_property
+    def _facts(self) -> Recording:
+        return nsys_facts.facts(self._database)
+
+    @cached_property
+    def _places(self) -> Callable[[int], Place]:
+        return nsys_facts.places(self._database)
+
+    def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        schema = schema_of(name, columns)
+        if name == "ranges":
+            return self._ranges.select(schema.names)
+        if name not in _TABLES:
+            return make_table(schema, 0, {})
+        values = self._integers(name, [field for c in schema.names for field in _fields(c)])
+        if columns is None:
+            order = np.lexsort((values["start_ns"], values["process"]))
+            values = {field: column[order] for field, column in values.items()}
+        rows = len(next(iter(values.values())))
+        return make_table(schema, rows, {c: self._column(name, c, values) for c in schema.names})
+
+    def _integers(self, table: str, fields: list[str]) -> dict[str, Array]:
+        """Of all their tables that make ours. Each is fetched once."""
+        missing = [field for field in dict.fromkeys(fields) if (table, field) not in self._fetched]
+        pieces: dict[str, list[Array]] = {field: [] for field in missing}
+        for theirs, sql in _TABLES[table].items() if missing else ():
+            present = self._database.columns(theirs)
+            if present and (lacks := {"start", "end"} - present) and theirs in _TIMED:
+                raise ValueError(f"{theirs} has no column {lacks.pop()}")
+            usable = {
+                field: expression
+                for field in missing
+                for expression in reversed(sql.get(field, ()))
+                if set(expression.split('"')[1::2]) <= present
+            }
+            found = dict(
+                zip(usable, self._database.integers(theirs, list(usable.values())), strict=True)
+            )
+            rows = len(next(iter(found.values()))) if found else self._database.count(theirs)
+            for field in missing:
+                pieces[field].append(found[field] if field in found else np.full(rows, NULL))
+        self._fetched |= {(table, field): np.concatenate(pieces[field]) for field in missing}
+        return {field: self._fetched[table, field] for field in fields}
+
+    def _column(self, table: str, name: str, values: dict[str, Array]) -> pa.Array:
+        if name in PLACE:
+            return self._place_column(name, values["process"])
+        if name in ("grid", "block"):
+            sizes = np.column_stack([values[field] for field in _fields(name)])
+            return columns.shapes(np.maximum(sizes, 0))
+        column = values[name]
+        if name == "start_ns":
+            column = np.where(column == NULL, NULL, column + (self._facts.origin_ns or 0))
+        if name in ("replayed", "freed"):
+            return columns.numbers(column == 1)
+        if name in _CODES:
+            return columns.named(column, _CODES[name])
+        if name in _STRING_IDS:
+            return self._strings(table, name, column)
+        kind = schema_of(table, [name]).types[0]
+        return pa.nulls(len(column), kind) if (column == NULL).all() else columns.integers(column)
+
+    def _strings(self, table: str, name: str, ids: Array) -> pa.Array:
+        if table == "launches" and name == "name" and (ids == NULL).all():
+            codes, signatures = columns.read_texts(self.table(table, ["full_name"])[0])
+            return columns.texts(codes, list(map(function_name, signatures)))
+        distinct, codes = columns.factorize(np.maximum(ids, -1))
+        known = self._database.strings(distinct.tolist())
+        timer = self._facts.toolkit if table == "launches" else None
+        otherwise = {"timer": timer, "name": "?", "full_name": "?"}.get(name)
+        return columns.texts(codes, [known.get(i, otherwise) for i in distinct.tolist()])
+
+    def _place_column(self, name: str, processes: Array) -> pa.Array:
+        distinct, codes = columns.factorize(processes)
+        found: list[Any] = [getattr(self._places(key), name) for key in distinct.tolist()]
+        if PLACE[name] == TEXT:
+            return columns.texts(codes, found)
+        return columns.integers(
+            np.array([NULL if v is None else v for v in found], np.int64)[codes]
+        )
+
+    @cached_property
+    def _ranges(self) -> pa.Table:
+        fields = ("start", "end", "eventType", "globalTid", "endGlobalTid", "domainId", "textId")
+        events = self._database.rows(names.NVTX, (*fields, "text", "isRegion"))
+        events = [event for event in events if not event[-1]]
+        start, end, kind, thread, end_thread, domain, text_id = (
+            np.array([NULL if event[i] is None else event[i] for event in events], np.int64)
+            for i in range(len(fields))
+        )
+        known = self._database.strings(columns.factorize(text_id)[0].tolist())
+        texts = [
+            known.get(event[6], None if event[7] is None else str(event[7])) for event in events
+        ]
+        process = np.where(thread == NULL, NULL, thread >> ID_BITS)
+        keys = list(zip(process.tolist(), domain.tolist(), strict=True))
+        domains = {keys[row]: texts[row] for row in np.flatnonzero(kind == names.DOMAIN_CREATED)}
+        # As in nsys, a range that was never closed lasts until the last NVTX event of any kind.
+        end = np.where(
+            (end == NULL) & (kind != 34), max(start.max(initial=0), end.max(initial=0)), end
+        )
+
+        rows = np.flatnonzero(np.isin(kind, list(names.STYLES)) & ((end == NULL) | (end >= start)))
+        rows = rows[np.lexsort((start[rows], process[rows]))]
+        table = {
+            "name": columns.texts(rows, [text or "" for text in texts]),
+            "domain": columns.texts(rows, [domains.get(key) for key in keys]),
+            "style": columns.named(kind[rows], names.STYLES.get),
+            "start_ns": columns.integers(start[rows] + (self._facts.origin_ns or 0)),
+            "duration_ns": columns.integers(np.where(end == NULL, 0, end - start)[rows]),
+            "thread": columns.numbers(thread[rows] & ID_MASK, thread[rows] == NULL),
+            "end_thread": columns.numbers(end_thread[rows] & ID_MASK, end_thread[rows] == NULL),
+            **{name: self._place_column(name, process[rows]) for name in PLACE},
+        }
+        return make_table(schema_of("ranges", None), len(rows), table)
+
+
+_OF_CUPTI = ("launches", "copies", "api")
+_TIMED = (names.KERNEL, names.MEMCPY, names.MEMSET, names.RUNTIME)
+
+
+@functools.cache
+def _fields(column: str) -> list[str]:
+    """The integers that one of our columns is made from."""
+    if column in ("grid", "block"):
+        return [column + axis for axis in "XYZ"]
+    return ["process" if column in PLACE else column]

@@ -1,0 +1,117 @@
+"""Reads columns of a SQLite file, of which any table or column may be absent."""
+
+import contextlib
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from itertools import chain, repeat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kernelprof.common import input_limits
+from kernelprof.common.columns import NULL, Array
+
+_ROWS_AT_A_TIME = 1 << 20
+_STEPS_AT_A_TIME = 10_000
+
+
+@contextlib.contextmanager
+def open_database(file: Path) -> Iterator["Database"]:
+    """Nothing beside the file is read or written, and the work is bounded by its size."""
+    if (log := Path(f"{file}-wal")).is_file() and log.stat().st_size:
+        raise ValueError(f"part of it is still in {log.name}; close the program that has it open")
+    steps = input_limits.MOST_SQL_STEPS_PER_BYTE * file.stat().st_size
+    allowed = repeat(False, (input_limits.ALWAYS_SQL_STEPS + steps) // _STEPS_AT_A_TIME)
+    uri = f"{file.absolute().as_uri()}?mode=ro&immutable=1"
+    with contextlib.closing(sqlite3.connect(uri, uri=True)) as connection:
+        # No Python code, in which SQLite would swallow a Ctrl-C.
+        connection.set_progress_handler(chain(allowed, repeat(True)).__next__, _STEPS_AT_A_TIME)
+        connection.execute("PRAGMA trusted_schema = OFF")
+        try:
+            yield Database(connection)
+        except sqlite3.OperationalError as error:
+            if str(error) != "interrupted":
+                raise
+            raise input_limits.LimitError(
+                "its tables take more work than their size explains"
+            ) from None
+
+
+class Database:
+    """Table and column names come from our code, never from the file.
+
+    Views, virtual tables, generated columns and long defaults count as absent: they are programs,
+    or make much of little.
+    """
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        connection.text_factory = lambda text: text.decode(errors="replace")
+        listed = connection.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE 'CREATE TABLE %'"
+        )
+        self._tables = {name for (name,) in listed}
+
+    def columns(self, table: str) -> set[str]:
+        if table not in self._tables:
+            return set()
+        listed = self._connection.execute(f"PRAGMA table_info({table})")
+        return {name for _, name, _, _, default, _ in listed if len(default or "") < 100}
+
+    def count(self, table: str) -> int:
+        if table not in self._tables:
+            return 0
+        # count(*) would be a single step, however long it took.
+        return int(self._connection.execute(f"SELECT count(1) FROM {table}").fetchone()[0])
+
+    def rows(self, table: str, names: Sequence[str], where: str = "1", *values: Any) -> list[Any]:
+        """With None for an absent column."""
+        if not (present := self.columns(table)):
+            return []
+        listed = ", ".join(f'"{name}"' if name in present else "NULL" for name in names)
+        return self._connection.execute(
+            f"SELECT {listed} FROM {table} WHERE {where}", values
+        ).fetchall()
+
+    def integers(self, table: str, expressions: Sequence[str]) -> list[Array]:
+        """A column for each, with NULL for null.
+
+        SQLite joins each into one text, which is several times faster than a tuple per row.
+        """
+        pieces: list[list[Array]] = [[np.empty(0, np.int64)] for _ in expressions]
+        joined = ", ".join(f"group_concat(ifnull({e}, {NULL}))" for e in expressions)
+        first = self._next_row(table, NULL) if table in self._tables and expressions else None
+        while first is not None:
+            last = min(first + _ROWS_AT_A_TIME, 2**63 - 1)
+            query = f"SELECT count(*), {joined} FROM {table} WHERE _rowid_ BETWEEN ? AND ?"
+            rows, *texts = self._connection.execute(query, (first, last)).fetchone()
+            for piece, text, expression in zip(pieces, texts, expressions, strict=True):
+                piece.append(_parse(text, rows, f"{expression} in {table}"))
+            first = self._next_row(table, last)
+        return [np.concatenate(piece) for piece in pieces]
+
+    def _next_row(self, table: str, after: int) -> Any:
+        query = f"SELECT min(_rowid_) FROM {table} WHERE _rowid_ > ?"
+        (row,) = self._connection.execute(query, (after,)).fetchone()
+        if row is not None and row <= after:
+            raise ValueError(f"the rows of {table} are out of order")
+        return row
+
+    def strings(self, ids: Sequence[int]) -> dict[int, str]:
+        """Only those asked for: the table also holds the profiled machine's environment."""
+        where = "id IN (SELECT value FROM json_each(?))"
+        found = self.rows("StringIds", ("id", "value"), where, json.dumps(ids))
+        return {identifier: str(value) for identifier, value in found if value is not None}
+
+
+def _parse(text: str, rows: int, what: str) -> Array:
+    try:
+        # pandas saves a column with gaps as floats.
+        values = np.fromstring(text.replace(".0", "") if "." in text else text, np.int64, sep=",")
+        if len(values) == rows:
+            return values
+    except ValueError:
+        pass
+    raise ValueError(f"{what} is not always a whole number")

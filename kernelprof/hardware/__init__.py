@@ -1,0 +1,1 @@
+"""What a GPU holds and can do, and what its metrics are called."""

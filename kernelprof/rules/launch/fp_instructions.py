@@ -1,0 +1,63 @@
+"""Separate adds and multiplies that could be fused multiply-adds, at half the cost.
+
+It fires when they are over a fifth of the float32, or of the float64, arithmetic. A report's counts
+per opcode are used if it has them; otherwise, and in live profiles, the counts per thread.
+"""
+
+from kernelprof.model.finding import Skipped
+from kernelprof.rules import limits
+from kernelprof.rules.launch.high_pipe_utilization import FMA, FP64, pipe_load
+from kernelprof.rules.launch.sol_fp_roofline import rates
+from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent, weighted
+
+NAME = "FPInstructions"
+
+NOTABLE_SAVING = 0.1
+
+PER_OPCODE = "sass__inst_executed_per_opcode"
+
+FUSE = Fix(
+    "fuse multiplies with adds",
+    "Arrange expressions as a * b + c, for example polynomials in Horner's form.",
+    numba="use @cuda.jit(fastmath=True), or call cuda.fma(a, b, c).",
+    triton="call tl.fma(a, b, c), and leave enable_fp_fusion on.",
+    cuda="call fmaf(a, b, c), and do not compile with --fmad=false.",
+)
+
+_PRECISIONS = [
+    (bits, [f"{PER_OPCODE}[{p.upper()}{op}]" for op in ("ADD", "MUL", "FMA")], rates(p), pipe, unit)
+    for bits, p, pipe, unit in ((32, "f", FMA, limits.FMA), (64, "d", FP64, limits.FP64))
+]
+OPCODES = [name for _, opcodes, *_ in _PRECISIONS for name in opcodes]
+RATES = [*rates("f"), *rates("d")]
+
+
+def _check(launch: Launch) -> Results:
+    metrics = launch.metrics
+    by_opcode = any(name in metrics for name in OPCODES)
+    if not by_opcode and (missing := absent(RATES, metrics)):
+        yield Skipped(NAME, missing, partial=any(not absent(p[2], metrics) for p in _PRECISIONS))
+    for bits, opcodes, per_thread, pipe, unit in _PRECISIONS:
+        names = opcodes if by_opcode else per_thread
+        if not by_opcode and absent(names, metrics):
+            continue
+        adds, multiplies, fused = (metrics.get(name, 0) for name in names)
+        separate = adds + multiplies
+        saving = separate / (separate + fused) / 2 if separate else 0
+        if saving > NOTABLE_SAVING:
+            load = pipe_load(launch, pipe)
+            counts = [PER_OPCODE] if by_opcode else list(names)
+            # Only an add and a multiply make a pair.
+            pairs = min(adds, multiplies) / (separate + fused)
+            yield Verdict(
+                f"FP{bits} Non-Fused Instructions",
+                f"{2 * saving:.0%} of the float{bits} instructions are lone adds or multiplies.",
+                FUSE,
+                launch.limits.less_work({unit: pairs}),
+                weighted(saving, load),
+                counts if load is None else [*counts, pipe],
+                names,
+            )
+
+
+RULE = Rule(NAME, lambda cc: (*OPCODES, *RATES), _check, triage=lambda cc: RATES)

@@ -1,0 +1,90 @@
+"""Shared-memory loads or stores of which 10% or more of the wavefronts are bank conflicts.
+
+Shared memory has 32 banks, each 4 bytes wide. Threads of a warp that use different words of one
+bank take turns, a wavefront each.
+"""
+
+from kernelprof.hardware.metric_names import OF_ACTIVE
+from kernelprof.model.finding import Skipped
+from kernelprof.rules.limits import L1, SHARED_LOAD, WORTHWHILE_PERCENT
+from kernelprof.rules.rule import (
+    Condition,
+    Fix,
+    FollowUp,
+    Launch,
+    Results,
+    Rule,
+    Verdict,
+    absent,
+    weighted,
+)
+
+NAME = "SharedMemoryConflicts"
+
+NOTABLE_SHARE = 0.1
+
+L1_ACTIVE_LOAD = f"l1tex__throughput{OF_ACTIVE}"
+ALL_WAVEFRONTS = "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum"
+MATRIX_LOADS = "smsp__inst_executed_op_ldsm.sum"
+
+_OPERATIONS = {
+    what: (
+        f"smsp__sass_inst_executed_op_shared_{op}.sum",
+        f"l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_{op}.sum",
+        f"l1tex__data_pipe_lsu_wavefronts_mem_shared_op_{op}.sum",
+    )
+    for what, op in (("load", "ld"), ("store", "st"))
+}
+NEEDED = tuple(name for names in _OPERATIONS.values() for name in names)
+
+PAD_THE_TILE = Fix(
+    "pad the shared-memory tile",
+    "Reading down a column of a tile 32 words wide hits one bank. Add a column, or let "
+    "neighbouring threads use neighbouring words.",
+    numba="cuda.shared.array((32, 33), numba.float32) instead of (32, 32).",
+    triton="the compiler lays out shared memory; try other tile shapes or num_warps, and load in "
+    "the layout that you need instead of calling tl.trans.",
+    cuda="__shared__ float tile[32][33] instead of [32][32].",
+    kinds=("shared",),
+)
+
+
+def gain_from_sparing(launch: Launch, wavefronts: float, total: float) -> float | None:
+    """If that many were gone. `total` stands in where the count of all was not measured."""
+    metrics, l1_load = launch.metrics, launch.limits.loads.get(L1)
+    shared = min(1, metrics.get(SHARED_LOAD, l1_load) / l1_load) if l1_load else 1
+    total = max(total, metrics.get(ALL_WAVEFRONTS, 0))
+    return launch.limits.less_work({L1: shared * min(1, wavefronts / total)})
+
+
+def _check(launch: Launch) -> Results:
+    metrics = launch.metrics
+    if missing := absent(NEEDED, metrics):
+        measured = any(not absent(names, metrics) for names in _OPERATIONS.values())
+        yield Skipped(NAME, missing, partial=measured)
+    for what, names in _OPERATIONS.items():
+        instructions, conflicts, wavefronts = (metrics.get(name, 0) for name in names)
+        if what == "load":
+            instructions += metrics.get(MATRIX_LOADS, 0)
+        if instructions and wavefronts and conflicts / wavefronts >= NOTABLE_SHARE:
+            share, load = conflicts / wavefronts, metrics.get(L1_ACTIVE_LOAD)
+            yield Verdict(
+                f"Shared {what.title()} Bank Conflicts",
+                f"Shared-memory {what}s take {wavefronts / instructions:.1f} wavefronts each, and "
+                f"{min(share, 1):.0%} of those are bank conflicts.",
+                PAD_THE_TILE,
+                gain_from_sparing(launch, conflicts, wavefronts),
+                weighted(share, load),
+                [names[1]] if load is None else [names[1], L1_ACTIVE_LOAD],
+                names[1:],
+            )
+
+
+_COUNTS = (*NEEDED, MATRIX_LOADS, ALL_WAVEFRONTS)
+
+RULE = Rule(
+    NAME,
+    lambda cc: (*_COUNTS, L1_ACTIVE_LOAD),
+    _check,
+    follow_ups=lambda cc: [FollowUp(_COUNTS, [Condition([SHARED_LOAD], low=WORTHWHILE_PERCENT)])],
+)

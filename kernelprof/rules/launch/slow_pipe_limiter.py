@@ -1,0 +1,66 @@
+"""A slow pipe that is full while little is issued, on some multiprocessors far more than on others.
+
+It fires when instruction throughput is at 80% or more, under 20% of the issue slots are used, and
+the busiest multiprocessor uses over 25 points more of them than the average.
+"""
+
+from kernelprof.hardware.metric_names import OF_ACTIVE
+from kernelprof.model.finding import Skipped
+from kernelprof.rules.launch.sol_bottleneck import compute_load
+from kernelprof.rules.limits import FP64, ISSUE, SPECIAL, TENSOR, in_use
+from kernelprof.rules.rule import (
+    Condition,
+    Fix,
+    FollowUp,
+    Launch,
+    Results,
+    Rule,
+    Verdict,
+    absent,
+    weighted,
+)
+
+NAME = "SlowPipeLimiter"
+
+BUSY_PERCENT, FEW_ISSUED_PERCENT, GAP_POINTS = 80, 20, 25
+
+THROUGHPUT = f"sm__instruction_throughput{OF_ACTIVE}"
+ISSUED = f"sm__inst_issued{OF_ACTIVE}"
+MOST_ISSUED = "sm__inst_issued.max.pct_of_peak_sustained_active"
+NEEDED = (THROUGHPUT, ISSUED, MOST_ISSUED)
+
+SLOW_PIPES = (FP64, SPECIAL, TENSOR)
+
+AVOID_SLOW_INSTRUCTIONS = Fix(
+    "replace the slow instructions",
+    "The usual ones are float64 arithmetic, type conversions, division and transcendentals.",
+    numba="wrap literals in numba.float32, and use @cuda.jit(fastmath=True).",
+    cupy="use float32 arrays, and options=('--use_fast_math',).",
+    triton="convert with x.to(tl.float32), and multiply by a reciprocal instead of dividing.",
+    cuda="write 2.0f, and call __expf and __fdividef.",
+    kinds=("fp64", "special"),
+)
+
+
+def _check(launch: Launch) -> Results:
+    if missing := absent(NEEDED, launch.metrics):
+        yield Skipped(NAME, missing)
+        return
+    busy, issued, most = (launch.metrics[name] for name in NEEDED)
+    if busy >= BUSY_PERCENT and issued < FEW_ISSUED_PERCENT and most - issued > GAP_POINTS:
+        slack = 1 - issued / most
+        yield Verdict(
+            "Slow Pipeline",
+            f"A pipe is {busy:.0f}% busy although only {issued:.0f}% of the issue slots are used "
+            f"({most:.0f}% on the busiest multiprocessor).",
+            AVOID_SLOW_INSTRUCTIONS,
+            launch.limits.less_work(dict.fromkeys(SLOW_PIPES, slack)),
+            weighted(slack, compute_load(launch)),
+            (THROUGHPUT, ISSUED),
+            NEEDED,
+        )
+
+
+_CONDITIONS = (in_use(*SLOW_PIPES, percent=20), Condition(ISSUE.parts, high=FEW_ISSUED_PERCENT))
+
+RULE = Rule(NAME, lambda cc: NEEDED, _check, follow_ups=lambda cc: [FollowUp(NEEDED, _CONDITIONS)])

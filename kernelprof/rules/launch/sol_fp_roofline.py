@@ -1,0 +1,64 @@
+"""How much of the GPU's float32 and float64 peak a kernel reaches.
+
+| title | when |
+|---|---|
+| FP64/32 Utilization | float64 is over 15% of its peak, and float32 under 60% of its own |
+| High FP Utilization | both are over 60% |
+| Roofline Analysis | otherwise |
+"""
+
+from kernelprof.model.finding import Skipped
+from kernelprof.rules import limits
+from kernelprof.rules.launch.high_pipe_utilization import FP64, pipe_load
+from kernelprof.rules.launch.sol_bottleneck import FEWER_INSTRUCTIONS, USE_FLOAT32
+from kernelprof.rules.rule import Launch, Results, Rule, Verdict, absent, weighted
+
+NAME = "SOLFPRoofline"
+
+HIGH_SHARE, NOTABLE_FP64_SHARE = 0.6, 0.15
+
+
+def rates(precision: str) -> tuple[str, ...]:
+    """Of adds, multiplies and fused multiply-adds; `precision` is "f" or "d"."""
+    return tuple(
+        f"smsp__sass_thread_inst_executed_op_{precision}{operation}_pred_on.sum.per_cycle_elapsed"
+        for operation in ("add", "mul", "fma")
+    )
+
+
+RATES_32, RATES_64 = rates("f"), rates("d")
+PEAKS = tuple(f"sm__sass_thread_inst_executed_op_{p}fma_pred_on.sum.peak_sustained" for p in "fd")
+NEEDED = (*PEAKS, *RATES_32, *RATES_64)
+
+
+def _check(launch: Launch) -> Results:
+    if missing := absent(NEEDED, launch.metrics):
+        yield Skipped(NAME, missing)
+        return
+    fma32, fma64, fadd, fmul, ffma, dadd, dmul, dfma = (launch.metrics[name] for name in NEEDED)
+    if not fma32 or not fma64:
+        return
+    done32, done64 = fadd + fmul + 2 * ffma, dadd + dmul + 2 * dfma
+    share32, share64 = done32 / (2 * fma32), done64 / (2 * fma64)
+    message = (
+        f"The kernel reaches {share32:.0%} of the float32 peak and {share64:.0%} of the float64 "
+        f"peak. The first peak is {fma32 / fma64:.3g} times the second."
+    )
+    if share32 < HIGH_SHARE and share64 > NOTABLE_FP64_SHARE:
+        cheaper = max(0, 1 - fma64 / fma32)
+        yield Verdict(
+            "FP64/32 Utilization",
+            message,
+            USE_FLOAT32,
+            launch.limits.less_work({limits.FP64: cheaper}),
+            weighted(done64 / (done32 + done64) * cheaper, pipe_load(launch, FP64)),
+            RATES_64 if cheaper else (),
+            RATES_64,
+        )
+    elif share32 > HIGH_SHARE and share64 > HIGH_SHARE:
+        yield Verdict("High FP Utilization", message, FEWER_INSTRUCTIONS, evidence=NEEDED)
+    else:
+        yield Verdict("Roofline Analysis", message, severity="ok")
+
+
+RULE = Rule(NAME, lambda cc: NEEDED, _check, triage=lambda cc: NEEDED)
