@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from kernelprof import _core, metrics
-from kernelprof.formats.reader import read
+from kernelprof.analysis.analysis import Analysis
+from kernelprof.formats.reader import sources
 from kernelprof.hardware import derived
 from kernelprof.hardware.metric_names import DURATION, PER_INSTRUCTION
 from kernelprof.metrics.adaptive import follow_ups
@@ -52,7 +53,7 @@ class Result:
 def lead(recording: Recording, row: int, values: Mapping[str, float]) -> str:
     table = CounterTable(tuple(values), np.array([0]), np.array([list(values.values())]))
     alone = replace(recording, launches=recording.launches.slice(row, 1), counters=table)
-    (diagnosis,) = advise(alone).diagnoses
+    (diagnosis,) = advise(Analysis.of(alone)).diagnoses
     return diagnosis.title or f"{diagnosis.bound}-bound"
 
 
@@ -62,7 +63,7 @@ def answer(request: list[str], recorded: Mapping[str, float]) -> dict[str, float
 
 def compare(path: Path) -> Iterator[Result]:
     """The first launch of each kernel, if the report is of a full set."""
-    recording = read(path)
+    recording = Analysis.load(sources(path)).recording()
     seen = set()
     for row, name in enumerate(recording.launches["name"].to_pylist()):
         recorded = recording.counters.of(row)

@@ -17,6 +17,7 @@ import synthetic
 from playwright.sync_api import Browser, sync_playwright
 
 import kernelprof as kp
+from kernelprof.analysis.analysis import Analysis
 
 ROUNDS = 3
 
@@ -54,8 +55,8 @@ def main() -> None:
         sys.exit("chromium is not on PATH")
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         profile, large, small = (Path(scratch, name) for name in ("p.kprof", "l.html", "s.html"))
-        kp.Profile(synthetic.recording(launches)).save(profile)
-        kp.Profile(synthetic.recording(1000)).report(small)
+        kp.Profile(Analysis.of(synthetic.recording(launches))).save(profile)
+        kp.Profile(Analysis.of(synthetic.recording(1000))).report(small)
         written = writing("report", profile, large)
         exported = writing("export", profile, trace := Path(scratch, "p.json"), rounds=1)
         browser = playwright.chromium.launch(executable_path=chromium)

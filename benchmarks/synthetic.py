@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from kernelprof.common import columns
 from kernelprof.formats.parts import Place
@@ -26,7 +27,7 @@ def recording(launches: int, rank: int = 0) -> Recording:
     origin = 1_790_000_000 * 10**9
     start = origin + 10**5 + np.cumsum(duration + random.integers(900, 3000, launches)) - duration
     shared = {
-        "correlation": columns.numbers(3 * np.arange(1, launches + 1)),
+        "correlation": pa.array(3 * np.arange(1, launches + 1)),
         **Place(f"node{rank // 8}", 1000 + rank, rank).columns(launches),
     }
     ones = np.ones_like(kernel)
@@ -34,24 +35,22 @@ def recording(launches: int, rank: int = 0) -> Recording:
         "name": columns.texts(kernel, [f"kernel_{i % 20}" for i in range(KERNELS)]),
         **dict.fromkeys(("full_name", "symbol"), columns.texts(kernel, NAMES)),
         "timer": columns.texts(ones - 1, ["cupti"]),
-        "start_ns": columns.numbers(start),
-        "duration_ns": columns.numbers(duration),
-        **dict.fromkeys(("device", "context", "stream"), columns.numbers(ones)),
+        "start_ns": pa.array(start),
+        "duration_ns": pa.array(duration),
+        **dict.fromkeys(("device", "context", "stream"), pa.array(ones)),
         "grid": columns.shapes(np.column_stack([64 * (kernel + 1), ones, ones])),
         "block": columns.shapes(np.column_stack([128 * (1 + kernel % 2), ones, ones])),
-        "registers_per_thread": columns.numbers(16 + kernel),
-        **dict.fromkeys(
-            ("shared_bytes", "dynamic_shared_bytes"), columns.numbers(kernel % 4 * 1024)
-        ),
-        "replayed": columns.numbers(ones == 0),
+        "registers_per_thread": pa.array(16 + kernel),
+        **dict.fromkeys(("shared_bytes", "dynamic_shared_bytes"), pa.array(kernel % 4 * 1024)),
+        "replayed": pa.array(ones == 0),
         "caller": columns.texts(kernel, [f"model.py:{i} (forward)" for i in range(KERNELS)]),
     }
     calls = {
         "name": columns.texts(kernel % 2, ["cudaLaunchKernel_v7000", "cuLaunchKernel"]),
-        "start_ns": columns.numbers(np.sort(start - call - random.integers(3000, 9000, launches))),
-        "duration_ns": columns.numbers(call),
-        "thread": columns.numbers(1000 * ones + rank),
-        "result": columns.numbers(ones - 1),
+        "start_ns": pa.array(np.sort(start - call - random.integers(3000, 9000, launches))),
+        "duration_ns": pa.array(call),
+        "thread": pa.array(1000 * ones + rank),
+        "result": pa.array(ones - 1),
     }
     return Recording(
         "cupti",

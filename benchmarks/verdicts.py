@@ -13,9 +13,11 @@ from pathlib import Path
 import numpy as np
 
 import kernelprof as kp
+from kernelprof.analysis.analysis import Analysis
+from kernelprof.analysis.series import statistics_of
 from kernelprof.benchmarking.comparing import ratio, verdict
 from kernelprof.benchmarking.subjects import Subject
-from kernelprof.formats.reader import read
+from kernelprof.formats.reader import sources
 from kernelprof.model.samples import Samples
 
 SLOWDOWN = 1.05
@@ -64,7 +66,7 @@ def cpu_verdicts(trials: int, take_turns: bool) -> tuple[Verdicts, Verdicts]:
 def launch_series(traces: Path) -> Iterator[Series]:
     """The durations, in order, of each kernel with one launch shape on one stream."""
     for file in sorted(traces.glob("*.gz")):
-        recording, series = read(file), defaultdict(list)
+        recording, series = Analysis.load(sources(file)).recording(), defaultdict(list)
         for launch in recording.launches.sort_by("start_ns").to_pylist():
             key = str([launch[c] for c in ("full_name", "grid", "block", "device", "stream")])
             series[launch["timer"], key].append(launch["duration_ns"])
@@ -75,10 +77,10 @@ def launch_series(traces: Path) -> Iterator[Series]:
 
 def judged(timer: str, sides: list[np.ndarray], take_turns: bool) -> str:
     subjects = []
-    for times in sides:
+    for times, figures in zip(sides, statistics_of(sides), strict=True):
         rounds = list(range(len(times)))
         samples = Samples("k", timer, None, "", "run", [], rounds) if take_turns else None
-        subjects.append(Subject("k", "k", timer, False, times, np.array(rounds), samples))
+        subjects.append(Subject("k", "k", timer, False, times, figures, samples=samples))
     return verdict(ratio(*subjects).interval)
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from types import ModuleType
 
 from kernelprof.model.language import LANGUAGES
-from kernelprof.rules.launch import MODULES as KERNEL_RULES
 from kernelprof.rules.code import MODULES as CODE_RULES
 from kernelprof.rules.cpu import MODULES as CPU_RULES
+from kernelprof.rules.launch import MODULES as KERNEL_RULES
 from kernelprof.rules.rule import Fix
 from kernelprof.rules.timeline import MODULES as TIMELINE_RULES
 

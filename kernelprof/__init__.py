@@ -86,7 +86,7 @@ _HOMES = {
     "capture.schedule": ("schedule",),
     "compiled.inspecting": ("inspect", "occupancy"),
     "compiled.inspection": ("Inspection",),
-    "model.errors": (
+    "common.errors": (
         "CompileError",
         "FormatError",
         "KernelprofError",
@@ -95,7 +95,7 @@ _HOMES = {
         "UnknownNameError",
         "UsageError",
     ),
-    "model.advice": ("Advice",),
+    "rules.advice": ("Advice",),
     "model.finding": ("Diagnosis", "Finding"),
     "rules.custom": ("rule",),
 }

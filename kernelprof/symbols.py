@@ -7,7 +7,7 @@ from kernelprof.common.errors import NoCoreError
 
 demangle: Callable[[str], str] = str
 
-with contextlib.suppress(NoCoreError):
+with contextlib.suppress(NoCoreError, ImportError):
     from kernelprof import _core
 
     demangle = _core.demangle

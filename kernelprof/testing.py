@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from kernelprof.analysis.identity import identities
 from kernelprof.api.profile import Profile
 from kernelprof.common.errors import UsageError, unknown_name
 from kernelprof.model.finding import SEVERITIES, Severity
@@ -35,8 +34,9 @@ def assert_launches(
 ) -> None:
     """Of the kernels that match the glob `kernel`. Without CUPTI, only decorated ones count."""
     _require_whole(profile)
-    found = (it for it in identities(profile.to_arrow()) if it.matches(kernel))
-    counts = Counter({it.shown: len(it.rows) for it in found})
+    kernels = profile._analysis.kernels
+    found = (it for it in kernels.identities if it.matches(kernel))
+    counts = Counter({it.shown: kernels.grouping().launches(it.full_name) for it in found})
     if not counts and profile.toolkit in ("event", "host"):
         raise UsageError(f"the {profile.toolkit} toolkit saw no decorated kernel that matches")
     if not counts and at_most and kernel != "*":

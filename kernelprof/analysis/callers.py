@@ -1,19 +1,28 @@
 """Who made a program use the GPU, and how much."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-import numpy as np
+import pyarrow as pa
 
-from kernelprof.analysis.unrecorded import unrecorded
+from kernelprof.analysis.database import Database
+from kernelprof.analysis.scans import Scans
+from kernelprof.analysis.series import Piece, Series, keyed
 from kernelprof.common import columns
-from kernelprof.common.columns import NULL, read_integers
-from kernelprof.model.recording import Part
+from kernelprof.common.columns import read_integers
+from kernelprof.formats.parts import Part
 from kernelprof.model.vocabulary import CONTEXT, DOWNLOADS, MEMSET, UPLOADS
 
 NO_USE = "has no CUDA work on record"
 
-_NEVER = 2**63 - 1
+#: For each table: the column that names what was done, and the others that count.
+_TABLES = {
+    "launches": ("full_name", "duration_ns", "timer"),
+    "copies": ("kind", "duration_ns", "bytes"),
+    "allocations": ("memory", "bytes", "freed"),
+}
+_AMOUNTS = ("start_ns", "duration_ns", "bytes")
+_UNRECORDED = (("kernel", "with no record"), ("kernel", "in a graph"), ("copy", "with no record"))
 _COPIES = {
     **dict.fromkeys(UPLOADS, "upload"),
     **dict.fromkeys(DOWNLOADS, "download"),
@@ -36,77 +45,42 @@ class Cause:
     first_ns: int | None
 
 
-def causes(part: Part) -> Iterator[Cause]:
-    for table, name, amounts in (
-        ("launches", "full_name", ["duration_ns", "timer"]),
-        ("copies", "kind", ["duration_ns", "bytes"]),
-        ("allocations", "memory", ["bytes", "freed"]),
-    ):
-        rows = part.table(table, [name, "caller", "library", "start_ns", *amounts])
-        codes, keys = columns.read_keys(rows[name], rows["caller"], rows["library"])
-        if "timer" in amounts:
-            codes[columns.is_in(rows["timer"], ["host"])] = -1
-        if "freed" in amounts:
-            codes[read_integers(rows["freed"]) == 1] = -1
-        start, duration, size = (
-            read_integers(rows[column]) if column in rows.column_names else np.full(len(rows), NULL)
-            for column in ("start_ns", "duration_ns", "bytes")
-        )
-        for group in columns.runs(codes):
-            if (code := codes[group[0]]) >= 0:
-                what, caller, library = keys[code]
-                first, time, moved = (v[group][v[group] != NULL] for v in (start, duration, size))
-                yield Cause(
-                    _kind(table, what),
-                    what,
-                    caller or None,
-                    library or None,
-                    len(group),
-                    int(time.sum()) if time.size else None,
-                    int(moved.sum()) if moved.size else None,
-                    int(first.min()) if first.size else None,
-                )
+def causes(scans: Scans, shown: Mapping[str, str]) -> list[Cause]:
+    """Earliest first. `shown` has the name to show for each kernel's full name."""
+    series = Series(
+        scans.database, dict.fromkeys(_AMOUNTS, pa.int64()), scans.each(_uses, *_TABLES)
+    )
+    query = f"""SELECT key, count(*), sum(duration_ns), sum(bytes), min(start_ns)
+        FROM {series.table} GROUP BY key ORDER BY min(start_ns) NULLS LAST, min(rowid)"""
+    found = []
+    for key, *figures in scans.database.rows(query):
+        table, name, caller, library = series.keys[key]
+        name = shown.get(name, name) if table == "launches" else name
+        found.append(Cause(_kind(table, name), name or "", caller, library, *figures))
+    lacking = [it for survey in scans.surveys for it in survey.unrecorded.values()]
+    for index, (kind, name) in enumerate(_UNRECORDED):
+        if count := sum(it[index] or 0 for it in lacking):
+            found.append(Cause(kind, name, None, None, count, None, None, None))
+    return found
 
 
-def unrecorded_causes(part: Part) -> Iterator[Cause]:
-    lacking = unrecorded(part)
-    for kind, name, count in (
-        ("kernel", "with no record", lacking.launches),
-        ("kernel", "in a graph", lacking.graphs),
-        ("copy", "with no record", lacking.copies),
-    ):
-        if count:
-            yield Cause(kind, name, None, None, count, None, None, None)
+def _uses(part: Part, database: Database) -> Iterator[Piece]:
+    for table, (name, *more) in _TABLES.items():
+        for piece in part.pieces(table, [name, "caller", "library", "start_ns", *more]):
+            if "timer" in more:
+                piece = piece.filter(~columns.is_in(piece["timer"], ["host"]))
+            if "freed" in more:
+                piece = piece.filter(read_integers(piece["freed"]) != 1)
+            codes, keys, values = keyed(piece, name, "caller", "library")
+            for lacking in set(_AMOUNTS) - set(values.column_names):
+                values = values.append_column(lacking, pa.nulls(len(piece), pa.int64()))
+            yield Piece(codes, [(table, *key) for key in keys], values)
 
 
 def _kind(table: str, name: str) -> str:
     if table == "copies":
         return _COPIES.get(name, "copy")
     return "kernel" if table == "launches" else CONTEXT if name == CONTEXT else "allocation"
-
-
-def _added(first: int | None, second: int | None) -> int | None:
-    return first if second is None else (first or 0) + second
-
-
-def _time(cause: Cause) -> int:
-    return _NEVER if cause.first_ns is None else cause.first_ns
-
-
-def merge_causes(found: Iterable[Cause]) -> list[Cause]:
-    """Earliest first."""
-    merged: dict[object, Cause] = {}
-    for cause in sorted(found, key=_time):
-        key = cause.kind, cause.name, cause.caller, cause.library
-        if first := merged.get(key):
-            cause = replace(
-                first,
-                count=first.count + cause.count,
-                total_ns=_added(first.total_ns, cause.total_ns),
-                bytes=_added(first.bytes, cause.bytes),
-            )
-        merged[key] = cause
-    return list(merged.values())
 
 
 def gpu_use(found: Sequence[Cause]) -> str:

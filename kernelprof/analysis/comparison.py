@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
 from kernelprof.common.errors import UsageError, unknown_name
+from kernelprof.common.outline import Paragraph, as_text
 from kernelprof.common.units import duration
-from kernelprof.rules.advice import Paragraph, as_text
 
 Verdict = Literal["faster", "slower", "same", "unsure"]
 

@@ -2,18 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from kernelprof.common import columns
-from kernelprof.common.columns import Array
 from kernelprof.common.errors import unknown_name
 from kernelprof.common.lookup import matches
 from kernelprof.formats.signatures import parse
-from kernelprof.model.recording import Recording
 from kernelprof.model.vocabulary import TRIALS
 
 #: The part of a signature that a word is from, and the word.
@@ -28,13 +25,12 @@ _NOISE = ("const", "operator", "lambda", "anonymous", "namespace", "unnamed")
 
 
 class Identity(NamedTuple):
-    """`name` is as the records have it, and `rows` are its launches."""
+    """`name` is as the records have it."""
 
     shown: str
     name: str
     full_name: str
     symbols: tuple[str, ...]
-    rows: Array
 
     def matches(self, glob: str) -> bool:
         return matches(glob, (self.shown, self.name, self.full_name, *self.symbols))
@@ -98,18 +94,15 @@ def shown_names(names: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def identities(launches: pa.Table) -> list[Identity]:
-    """In the order of their first launches."""
-    codes, keys = columns.read_keys(*(launches[c] for c in ("name", "full_name", "symbol")))
-    full_names = [full_name or name for name, full_name, _ in keys]
-    names = {full_name: key[0] for full_name, key in zip(full_names, keys, strict=True)}
-    shown = shown_names(names)
-    return [
-        Identity(shown[full_name], names[full_name], full_name, symbols, rows)
-        for full_name, rows in columns.groups(columns.texts(codes, full_names)).items()
-        for used in [dict.fromkeys(codes[rows].tolist())]
-        for symbols in [tuple(keys[code][2] for code in used if keys[code][2])]
-    ]
+def identities(names: Iterable[tuple[Any, ...]]) -> list[Identity]:
+    """From the name, full name and symbol of launches, in the order of their first."""
+    short: dict[str, str] = {}
+    symbols: dict[str, dict[str, None]] = {}
+    for name, full_name, symbol in names:
+        short[full_name or name] = name
+        symbols.setdefault(full_name or name, {}).update({symbol: None} if symbol else {})
+    shown = shown_names(short)
+    return [Identity(shown[full], name, full, tuple(symbols[full])) for full, name in short.items()]
 
 
 def matching(kernels: Sequence[Identity], globs: Sequence[str]) -> list[Identity]:
@@ -120,11 +113,8 @@ def matching(kernels: Sequence[Identity], globs: Sequence[str]) -> list[Identity
     return [kernel for kernel in kernels if not globs or any(map(kernel.matches, globs))]
 
 
-def with_shown_names(recording: Recording) -> Recording:
-    """For what only labels launches: their `name` is the one shown."""
-    launches = recording.launches
+def with_shown_names(launches: pa.Table, shown: Mapping[str, str]) -> pa.Table:
+    """For what only labels launches: their `name` is what is `shown` for their full name."""
     codes, keys = columns.read_keys(launches["name"], launches["full_name"])
-    shown = shown_names({full_name or name: name for name, full_name in keys})
-    column = columns.texts(codes, [shown[full_name or name] for name, full_name in keys])
-    position = launches.schema.get_field_index("name")
-    return replace(recording, launches=launches.set_column(position, "name", column))
+    names = columns.texts(codes, [shown[full_name or name] for name, full_name in keys])
+    return columns.with_column(launches, "name", names)

@@ -1,22 +1,34 @@
 """Each kernel's launches: their times in order, their shapes, and those with counters."""
 
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from kernelprof.analysis.identity import identities
-from kernelprof.analysis.sampled import Subjects
+from kernelprof.analysis.analysis import Analysis
+from kernelprof.analysis.database import Database
+from kernelprof.analysis.kernels import KEY, Timing, by_full_name
+from kernelprof.analysis.launch_values import LaunchValues, Sample
+from kernelprof.analysis.series import Key, Piece, Series, keyed, statistics
 from kernelprof.common import columns
 from kernelprof.common.columns import NULL, Array, read_integers, read_shapes
-from kernelprof.hardware import derived, roofline
+from kernelprof.formats.parts import Part
 from kernelprof.hardware.occupancy import Demand
 from kernelprof.model.device import Device
-from kernelprof.model.recording import Recording
-from kernelprof.model.timings import Timings
-from kernelprof.rules import loads as hardware
-from kernelprof.rules.sample import Kernel, Sample
+from kernelprof.model.statistics import KernelStatistics, Statistics
 
-_RESOURCES = ("registers_per_thread", "shared_bytes")
+MOST_SHAPES = 12
+_EXTENTS, _RESOURCES = ("grid", "block"), ("registers_per_thread", "shared_bytes")
+_VALUES = dict.fromkeys(("start_ns", "duration_ns", "shape"), pa.int64())
+_LARGEST_SHAPES = f"""
+    SELECT id, shape, count(*), min(t.rowid) AS first, count(*) OVER (PARTITION BY id)
+    FROM {{}} t JOIN ids USING (key) WHERE (duration_ns IS NOT NULL) = is_timed GROUP BY id, shape
+    QUALIFY row_number() OVER (
+        PARTITION BY id ORDER BY coalesce(sum(duration_ns), 0) DESC, first
+    ) <= {MOST_SHAPES}
+    ORDER BY id, coalesce(sum(duration_ns), 0) DESC, first"""
 
 
 class Shape(NamedTuple):
@@ -31,75 +43,80 @@ class Shape(NamedTuple):
     median_ns: float | None
 
 
-def _group(keys: Array) -> Array:
-    """A code for each distinct row."""
-    codes = np.zeros(len(keys), np.int64)
-    for column in keys.T:
-        if (column != column[0]).any():
-            distinct, own = columns.factorize(column)
-            codes = columns.factorize(codes * len(distinct) + own)[1]
-    return codes
+def _with_shapes(part: Part, database: Database) -> Iterator[Piece]:
+    """A hash stands for the shape, as there may be too many to list."""
+    for piece in part.pieces("launches", [*KEY, "start_ns", "duration_ns", *_EXTENTS, *_RESOURCES]):
+        sizes = [size for name in _EXTENTS for size in read_shapes(piece[name]).T]
+        shapes = columns.hashed(*sizes, *(read_integers(piece[name]) for name in _RESOURCES))
+        piece = piece.drop_columns([*_EXTENTS, *_RESOURCES])
+        yield keyed(piece.append_column("shape", pa.array(shapes.view(np.int64))), *KEY)
 
 
 class KernelLaunches:
-    def __init__(self, recording: Recording) -> None:
-        self._recording = recording
-        launches = recording.launches
-        self.rows = {kernel.shown: kernel.rows for kernel in identities(launches)}
-        self._timings = Timings(launches, "duration_ns")
-        self._starts = read_integers(launches["start_ns"])
-        self._devices = read_integers(launches["device"])
-        extents = (read_shapes(launches[name]) for name in ("grid", "block"))
-        resources = (np.maximum(read_integers(launches[name]), -1) for name in _RESOURCES)
-        self._shapes = np.column_stack([*extents, *resources])
-        self._counted = np.zeros(len(launches), bool)
-        self._counted[recording.counters.launches] = True
-        wanted = [*hardware.METRICS, *roofline.METRICS, *derived.INPUTS]
-        self._sampled: dict[str | None, Kernel] = {
-            kernel.name: kernel for kernel in Subjects(recording, wanted).kernels((), None)
-        }
+    """Of the launches that the statistics of some `kernels` are made from, by the name shown."""
 
-    def times(self, name: str) -> Array:
-        """Those in the kernel's statistics, in order of their starts."""
-        rows = self._timings.comparable(self.rows[name])
-        times = self._timings.durations[rows[np.argsort(self._starts[rows], kind="stable")]]
-        return np.asarray(times[~np.isnan(times)])
+    def __init__(
+        self, analysis: Analysis, kernels: Sequence[KernelStatistics], wanted: Sequence[str]
+    ) -> None:
+        """`wanted` are the metrics that will be looked up."""
+        self._analysis, scans = analysis, analysis.scans
+        self._kernels = {Timing(k.full_name or "", k.timer, k.replayed): k for k in kernels}
+        self._series = Series(scans.database, _VALUES, scans.each(_with_shapes, "launches"))
+        self._samples = self._series.sample(self._name_of)
+        self._counted = set(analysis.facts.counters.launches.tolist())
+        self._sampled = {k.name: k for k in LaunchValues(analysis, wanted).kernels((), None)}
+        #: Those that took most time, and how many there are.
+        self.shapes: dict[str, list[Shape]] = {}
+        self.shape_counts: dict[str, int] = {}
+        self._find_shapes({kernel.name: kernel for kernel in kernels})
 
-    def shapes(self, name: str, most: int) -> tuple[list[Shape], int]:
-        """Those that took most time, and how many there are."""
-        rows = self._timings.comparable(self.rows[name])
-        codes, times = _group(self._shapes[rows]), self._timings.durations[rows]
-        totals = np.bincount(codes, np.nan_to_num(times))
-        found = []
-        for code in np.argsort(-totals, kind="stable")[:most]:
-            own = np.flatnonzero(codes == code)
-            *sizes, registers, shared = self._shapes[rows[own[0]]].tolist()
-            timed = not np.isnan(times[own[0]])
-            found.append(
-                Shape(
-                    tuple(sizes[:3]) if sizes[0] else None,
-                    tuple(sizes[3:]) if sizes[3] else None,
-                    registers if registers >= 0 else None,
-                    shared if shared >= 0 else None,
-                    len(own),
-                    float(totals[code]) if timed else None,
-                    float(np.median(times[own])) if timed else None,
-                )
-            )
-        return found, len(totals)
+    def _name_of(self, key: Key) -> str | None:
+        kernel = self._kernels.get(by_full_name(key))
+        return kernel.name if kernel else None
+
+    def times(self, name: str) -> tuple[Array, float]:
+        """In order of their starts, and the fraction of all that they are."""
+        fraction, sample = self._samples[name]
+        times = sample["duration_ns"][np.argsort(sample["start_ns"], kind="stable")]
+        return times[times != NULL].astype(float), fraction
+
+    def _find_shapes(self, kernels: dict[str, KernelStatistics]) -> None:
+        series, scans = self._series, self._analysis.scans
+        names, _, ids = series.grouping(self._name_of)
+        is_timed = pa.array([kernels[name].count > 0 for name in names], pa.bool_()).take(ids["id"])
+        found = scans.database.rows(
+            _LARGEST_SHAPES.format(series.table), ids=ids.append_column("is_timed", is_timed)
+        )
+        numbers, hashes, counts, firsts, _ = np.array(found, np.int64).reshape(-1, 5).T
+        largest = pa.table({"kernel": numbers, "shape": hashes, "id": np.arange(len(found))})
+        rows = f"""SELECT l.id, duration_ns AS value FROM {series.table} t JOIN ids USING (key)
+            JOIN largest l ON l.kernel = ids.id AND l.shape = t.shape"""
+        times = statistics(
+            scans.database, rows, dict(enumerate(counts.tolist())), ids=ids, largest=largest
+        )
+        records = scans.launches_at(firsts, [*_EXTENTS, *_RESOURCES]).to_pylist()
+        for index, ((number, _, count, _, shapes), record) in enumerate(
+            zip(found, records, strict=True)
+        ):
+            own = times.get(index, Statistics())
+            grid, block = (record[name] and tuple(record[name]) for name in _EXTENTS)
+            registers, shared = (record[name] for name in _RESOURCES)
+            shape = Shape(grid, block, registers, shared, count, own.total_ns, own.median_ns)
+            self.shapes.setdefault(names[number], []).append(shape)
+            self.shape_counts[names[number]] = shapes
 
     def demand(self, row: int) -> Demand | None:
-        """What a launch's blocks ask for, if all of it is known."""
-        *_, x, y, z, registers, shared = self._shapes[row].tolist()
-        return (
-            Demand(x * y * z, registers, shared)
-            if x * y * z > 0 and min(registers, shared) >= 0
-            else None
-        )
+        """What a chosen launch's blocks ask for, if all of it is known."""
+        record = self._analysis.chosen_records[row]
+        threads = math.prod(record["block"] or [0])
+        registers, shared = (record[name] for name in _RESOURCES)
+        is_known = threads and None not in (registers, shared) and min(registers, shared) >= 0
+        return Demand(threads, registers, shared) if is_known else None
 
     def device(self, row: int | None) -> Device | None:
-        known = row is not None and self._devices[row] != NULL
-        return self._recording.device(int(self._devices[row])) if known else None
+        """Of a chosen launch."""
+        index = None if row is None else self._analysis.chosen_records[row]["device"]
+        return None if index is None else self._analysis.facts.device(index)
 
     def counted(self, name: str) -> list[Sample]:
         """The launches with counters, those that stand for most time first."""
@@ -108,7 +125,7 @@ class KernelLaunches:
         order = sorted(
             range(len(kernel.samples)), key=lambda i: (i != kernel.typical, -kernel.weights[i])
         )
-        return [kernel.samples[i] for i in order if self._counted[kernel.samples[i].row]]
+        return [kernel.samples[i] for i in order if kernel.samples[i].row in self._counted]
 
     def typical(self, name: str) -> Sample | None:
         """The launch that the headline describes, unless only others have counters."""

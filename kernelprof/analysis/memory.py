@@ -1,15 +1,33 @@
 """Device memory over time, from the allocations that a profile saw."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
+from kernelprof.analysis.correlations import Places
+from kernelprof.analysis.database import Database
 from kernelprof.common import columns
-from kernelprof.common.columns import NULL, Array, read_integers
-from kernelprof.formats.parts import Place, rows_by_place
+from kernelprof.common.columns import NULL
+from kernelprof.formats.parts import Part
+from kernelprof.model.recording import PLACE, schema_of
 from kernelprof.model.vocabulary import HOST_MEMORY
+
+_COLUMNS = ("start_ns", "freed", "bytes", "address", "device", "memory")
+# A release counts only if its allocation was seen: it is then the event before it at its address.
+_HISTORY = f"""
+    SELECT *, sum(change) OVER (PARTITION BY place, device ORDER BY start_ns, row)::BIGINT AS held
+    FROM (
+        SELECT rowid AS row, place, device, start_ns, freed IS TRUE AS is_release,
+            CASE WHEN NOT is_release THEN bytes
+                WHEN lag(is_release) OVER same = false THEN -lag(bytes) OVER same
+                ELSE 0 END AS change
+        FROM {{}}
+        WHERE device IS NOT NULL AND bytes IS NOT NULL AND coalesce(memory, '') NOT IN {HOST_MEMORY}
+        WINDOW same AS (PARTITION BY place, device, address ORDER BY start_ns, rowid)
+    )"""
 
 
 @dataclass(frozen=True)
@@ -26,44 +44,34 @@ class DeviceMemory:
     rank: int | None
 
 
-def _histories(allocations: pa.Table) -> Iterator[tuple[Place, int, Array, Array]]:
-    """Per process and device: the rows in order of time, and the bytes held after each."""
-    time, size, address, device = (
-        read_integers(allocations[name]) for name in ("start_ns", "bytes", "address", "device")
-    )
-    freed = read_integers(allocations["freed"]) == 1
-    on_device = ~columns.is_in(allocations["memory"], HOST_MEMORY)
-    on_device &= (device != NULL) & (size != NULL)
-    for place, rows in rows_by_place(allocations).items():
-        rows = rows[on_device[rows]]
-        for group in columns.runs(device[rows]):
-            own = rows[group][np.argsort(time[rows[group]], kind="stable")]
-            by_address = np.argsort(address[own], kind="stable")
-            row, before = own[by_address], np.roll(own[by_address], 1)
-            # A release counts only if its allocation was seen: it is then the event before it.
-            paired = (address[row] == address[before]) & ~freed[before]
-            paired[0] = False
-            change = np.empty(len(own), np.int64)
-            change[by_address] = np.where(freed[row], -size[before] * paired, size[row])
-            yield place, int(device[own[0]]), own, change.cumsum()
-
-
-def held_bytes(allocations: pa.Table) -> pa.Array:
+def held_bytes(part: Part, database: Database) -> pa.Array:
     """What the process held on the device after each row; null for host memory."""
-    held = np.full(len(allocations), NULL)
-    for _, _, rows, after in _histories(allocations):
-        held[rows] = after
+    held = np.full(part.rows("allocations"), NULL)
+    if len(held):
+        with _stored(part, database, Places()) as table:
+            for batch in database.batches(f"SELECT row, held FROM ({_HISTORY.format(table)})"):
+                held[batch["row"].to_numpy()] = batch["held"].to_numpy()
     return columns.integers(held)
 
 
-def peaks(allocations: pa.Table) -> list[DeviceMemory]:
+def _stored(part: Part, database: Database, places: Places) -> AbstractContextManager[str]:
+    # All columns are read, so that the rows come in the order of the table that users get.
+    schema = schema_of("allocations", _COLUMNS).append(pa.field("place", pa.int32()))
+    pieces = (
+        places.numbered(piece.select([*_COLUMNS, *PLACE])) for piece in part.pieces("allocations")
+    )
+    return database.stored(schema, pieces)
+
+
+def peaks(part: Part, database: Database) -> list[DeviceMemory]:
     """One for each window; `merge_peaks` joins them."""
-    time, freed = read_integers(allocations["start_ns"]), read_integers(allocations["freed"]) == 1
-    return [
-        DeviceMemory(device, int(held.max()), int(time[rows[held.argmax()]]), count, *place[:3])
-        for place, device, rows, held in _histories(allocations)
-        if (count := int(np.count_nonzero(~freed[rows])))
-    ]
+    with _stored(part, database, places := Places()) as table:
+        rows = database.rows(
+            f"""SELECT place, device, max(held), arg_min(start_ns, (-held, start_ns)),
+                count_if(NOT is_release) AS made
+            FROM ({_HISTORY.format(table)}) GROUP BY ALL HAVING made > 0 ORDER BY place, device"""
+        )
+    return [DeviceMemory(*figures, *list(places)[place][:3]) for place, *figures in rows]
 
 
 def merge_peaks(found: Iterable[DeviceMemory]) -> list[DeviceMemory]:

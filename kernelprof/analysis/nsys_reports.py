@@ -1,18 +1,25 @@
 """The reports of `nsys stats`, with its columns, order and rounding."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from kernelprof.analysis.statistics import largest_first
+from kernelprof.analysis.analysis import Analysis, largest_first
+from kernelprof.analysis.database import Database
+from kernelprof.analysis.kernels import Naming, by_full_name, by_name, by_symbol
+from kernelprof.analysis.projection import Projection
+from kernelprof.analysis.series import Key, Piece, Series
+from kernelprof.analysis.spans import Spans
 from kernelprof.common import columns
 from kernelprof.common.errors import unknown_name
+from kernelprof.formats.parts import Part
 from kernelprof.model.recording import Recording
-from kernelprof.model.tally import Statistics
+from kernelprof.model.statistics import Statistics
 from kernelprof.model.vocabulary import MEMSET, api_name, operation
-from kernelprof.stats.summary import Summary
 
 #: A rounded figure is a Decimal, which keeps its trailing zeros.
 Cell = str | int | float | Decimal | None
@@ -21,6 +28,7 @@ TRACE = "cuda_gpu_trace"
 MEMORY_UNITS = {"B": 1, "KB": 10**3, "MB": 10**6, "GB": 10**9}
 
 _SPREAD = ("Avg", "Med", "Min", "Max", "StdDev")
+_PROJECTED = ("projected_ns", "operations", "depth", "children")
 _BATCH = 1 << 14
 
 
@@ -63,24 +71,24 @@ def _times(
     )
 
 
-def _kernels(tally: str) -> Callable[[Summary, str], Table]:
-    def report(summary: Summary, unit: str) -> Table:
-        on_gpu = [kernel for kernel in summary.kernels(tally) if kernel.timer != "host"]
+def _kernels(naming: Naming) -> Callable[[Analysis, str], Table]:
+    def report(analysis: Analysis, unit: str) -> Table:
+        on_gpu = [kernel for kernel in analysis.kernels.times(naming) if kernel.timer != "host"]
         return _times("Instances", ["Name"], [(kernel, [kernel.name]) for kernel in on_gpu])
 
     return report
 
 
-def _by_operation(summary: Summary, tally: str) -> list[tuple[Statistics, Sequence[str]]]:
-    found = largest_first(summary.of(tally))
+def _by_operation(analysis: Analysis, column: str) -> list[tuple[Statistics, Sequence[str]]]:
+    found = largest_first(analysis.copy_series.statistics(column, lambda key: key[0]))
     return [(amounts, [operation(kind)]) for kind, amounts in found.items() if kind != "unknown"]
 
 
-def _copy_times(summary: Summary, unit: str) -> Table:
-    return _times("Count", ["Operation"], _by_operation(summary, "copy_times"))
+def _copy_times(analysis: Analysis, unit: str) -> Table:
+    return _times("Count", ["Operation"], _by_operation(analysis, "duration_ns"))
 
 
-def _copy_sizes(summary: Summary, unit: str) -> Table:
+def _copy_sizes(analysis: Analysis, unit: str) -> Table:
     def row(sizes: Statistics, names: Sequence[str]) -> list[Cell]:
         middle = sizes.median_ns or 0.0
         median = int(middle) if middle.is_integer() else middle
@@ -89,26 +97,48 @@ def _copy_sizes(summary: Summary, unit: str) -> Table:
 
     return Table(
         [f"Total ({unit})", "Count", *(f"{s} ({unit})" for s in _SPREAD), "Operation"],
-        [row(*entry) for entry in _by_operation(summary, "copy_sizes")],
+        [row(*entry) for entry in _by_operation(analysis, "bytes")],
     )
 
 
-def _api(summary: Summary, unit: str) -> Table:
-    found = largest_first(summary.of("versioned_api"))
+def _api(analysis: Analysis, unit: str) -> Table:
+    found = largest_first(analysis.api_series.statistics("duration_ns", lambda key: key[0]))
     return _times(
         "Num Calls", ["Name"], [(times, [api_name(name)]) for name, times in found.items()]
     )
 
 
-def _ranges(summary: Summary, unit: str) -> Table:
-    found = largest_first(summary.of("ranges"))
+def _spans(is_projected: bool, part: Part, database: Database) -> Iterator[Piece]:
+    spans = Spans(part)
+    codes, keys = columns.read_keys(spans.domain, spans.name, spans.style)
+    values = {"duration_ns": spans.duration_ns}
+    if is_projected:
+        work, (parents, depths) = Projection(spans, part, database), spans.nesting
+        has_work = work.projected_ns != columns.NULL
+        children = np.bincount(parents[has_work] + 1, minlength=len(spans) + 1)[1:]
+        values |= dict(
+            zip(_PROJECTED, (work.projected_ns, work.operations, depths, children), strict=True)
+        )
+        codes, values = codes[has_work], {name: it[has_work] for name, it in values.items()}
+    titles = [(f"{domain or ''}:{name or ''}", style) for domain, name, style in keys]
+    yield Piece(codes, list(titles), pa.table(values))
+
+
+def _of_spans(analysis: Analysis, *more: str) -> Iterator[dict[Key, Statistics]]:
+    """The statistics of the ranges' durations, and of `more` of their projections."""
+    values = dict.fromkeys(("duration_ns", *more), pa.int64())
+    pieces = analysis.scans.each(functools.partial(_spans, bool(more)), "regions", "ranges")
+    series = Series(analysis.scans.database, values, pieces)
+    return (series.statistics(column, lambda key: key) for column in values)
+
+
+def _ranges(analysis: Analysis, unit: str) -> Table:
+    found = largest_first(next(_of_spans(analysis)))
     return _times("Instances", ["Style", "Range"], [(t, key[::-1]) for key, t in found.items()])
 
 
-def _projections(summary: Summary, unit: str) -> Table:
-    lasted, operations, depths, children = map(
-        summary.of, ("projected_ranges", "operations", "depths", "children")
-    )
+def _projections(analysis: Analysis, unit: str) -> Table:
+    lasted, projected, operations, depths, children = _of_spans(analysis, *_PROJECTED)
     header = ["Range", "Style", "Total Proj Time (ns)", "Total Range Time (ns)", "Range Instances"]
     header += [f"Proj {s} (ns)" for s in _SPREAD]
     header += ["Total GPU Ops", "Avg GPU Ops", "Avg Range Lvl", "Avg Num Child"]
@@ -118,23 +148,23 @@ def _projections(summary: Summary, unit: str) -> Table:
             operations[key].total_ns,
             *(_rounded(counts[key].mean_ns) for counts in (operations, depths, children)),
         ]
-        for key, times in largest_first(summary.of("projected")).items()
+        for key, times in largest_first(projected).items()
     ]
     return Table(header, rows)
 
 
-#: The measure that each needs, and its maker, which is also given the unit of memory.
-REPORTS: dict[str, tuple[str, Callable[[Summary, str], Table]]] = {
-    "cuda_gpu_kern_sum": ("kernels", _kernels("kernels")),
-    "cuda_gpu_kern_sum:base": ("short_kernels", _kernels("short_kernels")),
-    "cuda_gpu_kern_sum:mangled": ("mangled_kernels", _kernels("mangled_kernels")),
-    "cuda_gpu_mem_time_sum": ("copies", _copy_times),
-    "cuda_gpu_mem_size_sum": ("copies", _copy_sizes),
-    "cuda_api_sum": ("versioned_api", _api),
-    "nvtx_sum": ("ranges", _ranges),
-    "nvtx_gpu_proj_sum": ("projections", _projections),
+#: Each is also given the unit of memory.
+REPORTS: dict[str, Callable[[Analysis, str], Table]] = {
+    "cuda_gpu_kern_sum": _kernels(by_full_name),
+    "cuda_gpu_kern_sum:base": _kernels(by_name),
+    "cuda_gpu_kern_sum:mangled": _kernels(by_symbol),
+    "cuda_gpu_mem_time_sum": _copy_times,
+    "cuda_gpu_mem_size_sum": _copy_sizes,
+    "cuda_api_sum": _api,
+    "nvtx_sum": _ranges,
+    "nvtx_gpu_proj_sum": _projections,
+    TRACE: lambda analysis, unit: _trace(analysis.recording(), unit),
 }
-
 _OLD_NAMES = {
     "gpukernsum": "cuda_gpu_kern_sum",
     "gpumemtimesum": "cuda_gpu_mem_time_sum",
@@ -148,12 +178,12 @@ _OLD_NAMES = {
 def report_name(given: str) -> str:
     base, colon, option = given.partition(":")
     name = _OLD_NAMES.get(base, base) + colon + option
-    if name not in (*REPORTS, TRACE):
-        raise unknown_name("report", given, [*REPORTS, TRACE])
+    if name not in REPORTS:
+        raise unknown_name("report", given, REPORTS)
     return name
 
 
-def trace(recording: Recording, unit: str) -> Table:
+def _trace(recording: Recording, unit: str) -> Table:
     """Every launch and copy that has a place on the GPU's timeline."""
     header = ["Start (ns)", "Duration (ns)", "CorrId"]
     header += [shape + axis for shape in ("Grd", "Blk") for axis in "XYZ"]
@@ -172,8 +202,8 @@ def _trace_rows(recording: Recording, unit: str) -> Iterator[list[Cell]]:
     for first in range(0, len(order), _BATCH):
         batch = order[first : first + _BATCH]
         is_copy = batch >= len(tables[0])
-        launches = iter(tables[0].take(columns.numbers(batch[~is_copy])).to_pylist())
-        copies = iter(tables[1].take(columns.numbers(batch[is_copy] - len(tables[0]))).to_pylist())
+        launches = iter(tables[0].take(pa.array(batch[~is_copy])).to_pylist())
+        copies = iter(tables[1].take(pa.array(batch[is_copy] - len(tables[0]))).to_pylist())
         for copied in is_copy.tolist():
             row = next(copies if copied else launches)
             yield [

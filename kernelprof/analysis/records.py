@@ -4,7 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import overload
 
-from kernelprof.model.recording import Recording
+import pyarrow as pa
+
+from kernelprof.analysis.analysis import Analysis
+from kernelprof.common.columns import to_list
 
 _BATCH = 1024
 
@@ -46,18 +49,31 @@ class Record:
 class Records(Sequence[Record]):
     """The launches of a profile, in the order they were made."""
 
-    def __init__(self, recording: Recording) -> None:
-        self._launches = recording.launches
-        self._counters = recording.counters
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
 
     def __len__(self) -> int:
-        return int(self._launches.num_rows)
+        return self._analysis.scans.rows("launches")
 
-    def _read(self, first: int, count: int) -> Iterator[Record]:
-        for index, row in enumerate(self._launches.slice(first, count).to_pylist(), first):
-            for shape in ("grid", "block"):
-                row[shape] = row[shape] and tuple(row[shape])
-            yield Record(**row, metrics=self._counters.of(index) if row["replayed"] else {})
+    def _read(self, launches: pa.Table, first: int) -> Iterator[Record]:
+        counters = self._analysis.facts.counters
+        for batch in launches.to_batches(_BATCH):
+            for cells in zip(*map(to_list, batch.columns), strict=True):
+                row = dict(zip(launches.column_names, cells, strict=True))
+                for shape in ("grid", "block"):
+                    row[shape] = row[shape] and tuple(row[shape])
+                yield Record(**row, metrics=counters.of(first) if row["replayed"] else {})
+                first += 1
+
+    def _stretch(self, first: int, last: int) -> Iterator[Record]:
+        """It reads the profile no further than it must."""
+        for position, piece in self._analysis.launches_from(first):
+            skipped = max(first - position, 0)
+            yield from self._read(
+                piece.slice(skipped, last - position - skipped), position + skipped
+            )
+            if position + len(piece) >= last:
+                return
 
     @overload
     def __getitem__(self, index: int) -> Record: ...
@@ -66,14 +82,13 @@ class Records(Sequence[Record]):
     def __getitem__(self, index: int | slice) -> Record | list[Record]:
         rows = range(len(self))[index]
         if isinstance(rows, int):
-            return next(self._read(rows, 1))
+            return next(self._stretch(rows, rows + 1))
         if rows.step == 1:
-            return list(self._read(rows.start, len(rows)))
+            return list(self._stretch(rows.start, rows.stop)) if rows else []
         return [self[row] for row in rows]
 
     def __iter__(self) -> Iterator[Record]:
-        for first in range(0, len(self), _BATCH):
-            yield from self._read(first, _BATCH)
+        return self._stretch(0, len(self))
 
     def __repr__(self) -> str:
         return f"<{len(self)} records>"

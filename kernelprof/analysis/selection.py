@@ -41,7 +41,7 @@ def select(
             counters = recording.counters.of_launches(np.flatnonzero(kept))
         chosen[name] = kept
     chosen["api"] &= ~_calls_of_work_left_out(recording, chosen)
-    tables = {name: recording.table(name).filter(columns.numbers(chosen[name])) for name in SCHEMAS}
+    tables = {name: recording.table(name).filter(pa.array(chosen[name])) for name in SCHEMAS}
     cpu = recording.cpu if start is None and end is None else None  # samples keep no times
     return replace(recording, counters=counters, cpu=cpu, **tables)
 
@@ -60,7 +60,8 @@ def _calls_of_work_left_out(recording: Recording, chosen: dict[str, Array]) -> A
 
 
 def _matching(recording: Recording, globs: Sequence[str]) -> Array:
-    chosen = np.zeros(len(recording.launches), bool)
-    for kernel in matching(identities(recording.launches), globs):
-        chosen[kernel.rows] = True
-    return chosen
+    codes, keys = columns.read_keys(
+        *recording.launches.select(["name", "full_name", "symbol"]).columns
+    )
+    chosen = {kernel.full_name for kernel in matching(identities(keys), globs)}
+    return np.asarray(np.array([(full or name) in chosen for name, full, _ in keys], bool)[codes])

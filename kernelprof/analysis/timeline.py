@@ -1,7 +1,6 @@
 """What one process had one GPU do, in order, with the calls that asked for it."""
 
 import re
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,10 +8,9 @@ import numpy as np
 
 from kernelprof.common import columns
 from kernelprof.common.columns import NULL, Array, read_integers
-from kernelprof.formats.parts import Place, split_by_place
+from kernelprof.formats.parts import Place
 from kernelprof.model.recording import Recording
 from kernelprof.model.vocabulary import api_name
-from kernelprof.rules.rule import Fix
 
 API_CALLS, MULTIPROCESSORS, MEMORY_KINDS = (
     "CUDA API calls",
@@ -28,17 +26,6 @@ _SKEW_NS = 2000
 _PAUSES, _PAUSE_NS = 3, 10_000_000
 
 
-class Stake(NamedTuple):
-    """What a rule found. It is reported if `ns` is at least `least_share` of the traced time."""
-
-    title: str
-    ns: float
-    message: str
-    fix: Fix
-    kernel: str | None = None
-    least_share: float = 0.05
-
-
 class Calls(NamedTuple):
     """Rows of the API table, in order of their ends."""
 
@@ -48,26 +35,31 @@ class Calls(NamedTuple):
 
 
 class Timeline:
-    """Arrays with an item per kernel, copy or memset, by start. `part` is the whole process's."""
+    """Arrays with an item per kernel, copy or memset, by start.
 
-    def __init__(self, part: Recording, place: Place, index: int, rows: Array) -> None:
-        """`rows` count through the launches, then the copies."""
+    `part` has the tables of the whole process. One that made over a million launches has a
+    timeline for each stretch of its time.
+    """
+
+    def __init__(
+        self, part: Recording, place: Place, index: int, rows: Array, since: int | None
+    ) -> None:
+        """`rows` count through the launches, then the copies. Earlier work ended at `since`."""
         self.part, self.place, self.index = part, place, index
         self.device = part.device(index)
-        self.rows = rows[np.argsort(_of_work(part, "start_ns")[rows], kind="stable")]
+        self.rows = rows[np.argsort(of_work(part, "start_ns")[rows], kind="stable")]
         self.is_kernel = self.rows < len(part.launches)
         self.start, self.duration = self.integers("start_ns"), self.integers("duration_ns")
         self.end = self.start + self.duration
-        #: When all the work before each item had finished.
-        self.free = np.append(self.start[0], np.maximum.accumulate(self.end)[:-1])
+        self.free = free_times(self.end, self.start[0] if since is None else since)
         self.gap = np.maximum(self.start - self.free, 0)
-        self.span_ns = int(self.end.max() - self.start[0])
+        self.span_ns = max(int(self.end.max() - self.free[0]), 0)
         longest = np.sort(self.gap)[-_PAUSES:]
         #: Without the pauses for compiling and loading, which would dwarf a loop's faults.
         self.working_ns = self.span_ns - int(longest[longest >= _PAUSE_NS].sum())
 
     def integers(self, name: str) -> Array:
-        return np.asarray(_of_work(self.part, name)[self.rows])
+        return np.asarray(of_work(self.part, name)[self.rows])
 
     def texts(self, name: str) -> list[Any]:
         tables = self.part.launches, self.part.copies
@@ -125,6 +117,13 @@ class Timeline:
         return f"{(time - (self.part.origin_ns or 0)) / 1e9:.3f} s"
 
     @cached_property
+    def kernel_names(self) -> set[str]:
+        codes, names = columns.read_texts(self.part.launches["name"])
+        return {
+            names[code] for code in np.flatnonzero(np.bincount(codes[self.rows[self.is_kernel]]))
+        }
+
+    @cached_property
     def is_collective(self) -> Array:
         return self.kernels_where("name", _COLLECTIVE.match)
 
@@ -169,7 +168,8 @@ class Timeline:
         return np.asarray(idle_until(ends) - idle_until(starts))
 
 
-def _of_work(part: Recording, name: str) -> Array:
+def of_work(part: Recording, name: str) -> Array:
+    """A column of the launches, then of the copies."""
     return np.concatenate(
         [
             read_integers(t[name]) if name in t.column_names else np.full(len(t), NULL)
@@ -178,10 +178,6 @@ def _of_work(part: Recording, name: str) -> Array:
     )
 
 
-def timelines(recording: Recording) -> Iterator[Timeline]:
-    for place, part in split_by_place(recording).items():
-        timed = (_of_work(part, "start_ns") != NULL) & (_of_work(part, "duration_ns") != NULL)
-        timed[: len(part.launches)] &= ~columns.is_in(part.launches["timer"], ["host", "event"])
-        rows, devices = np.flatnonzero(timed), np.maximum(_of_work(part, "device"), 0)
-        for group in columns.runs(devices[rows]):
-            yield Timeline(part, place, int(devices[rows[group[0]]]), rows[group])
+def free_times(end: Array, since: int) -> Array:
+    """When all the work before each item had finished."""
+    return np.maximum.accumulate(np.append(since, end))[:-1]

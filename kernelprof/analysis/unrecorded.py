@@ -1,26 +1,70 @@
 """API calls that gave the GPU work of which a recording has no record."""
 
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from kernelprof.analysis.correlations import WORK, Places
+from kernelprof.analysis.database import Database
 from kernelprof.common import columns
-from kernelprof.common.columns import NULL, Array, read_integers
 from kernelprof.common.units import counted
-from kernelprof.formats.parts import rows_by_place
-from kernelprof.model.recording import INCOMPLETE, PLACE, Part, Recording
+from kernelprof.formats.parts import Part, Place
+from kernelprof.model.notice import incomplete
+from kernelprof.model.recording import PLACE, Recording, schema_of
 
-_WORK = ("launches", "copies")
-_LAUNCH, _GRAPH, _COPY = range(3)
+_LAUNCH, _GRAPH, _COPY, _BEGINS_CAPTURE, _ENDS_CAPTURE = range(5)
 _CALLS = (
     re.compile(r"Launch(Cooperative)?Kernel|LaunchGrid|^cudaLaunch(_|$)"),
     re.compile("GraphLaunch"),
     re.compile("^(cuda|cu|hip)Mem(cpy|set)"),
+    re.compile("StreamBeginCapture"),
+    re.compile("StreamEndCapture"),
 )
-_BEGINS_CAPTURE, _ENDS_CAPTURE = re.compile("StreamBeginCapture"), re.compile("StreamEndCapture")
+_DETAILS = ("correlation", "start_ns", "duration_ns", "thread", "result")
+_UNEXPLAINED = f"""
+    WITH submitted AS (
+        SELECT c.*, c.rowid AS position, c.start_ns + c.duration_ns AS end_ns,
+            w.place IS NULL AS lacks
+        FROM {{calls}} c
+        LEFT JOIN (SELECT DISTINCT place, correlation FROM {{work}}) w USING (place, correlation)
+        WHERE kind <= {_COPY} AND c.correlation IS NOT NULL
+    ),
+    -- A runtime call and the driver call inside it make one piece of work.
+    outermost AS (
+        FROM submitted
+        WINDOW turns AS (PARTITION BY place, thread, end_ns IS NULL ORDER BY start_ns, position)
+        QUALIFY lacks AND coalesce(result, 0) = 0
+            AND (start_ns > lag(start_ns) OVER turns
+                 AND end_ns < lag(end_ns) OVER turns) IS NOT TRUE
+            AND (start_ns < lead(start_ns) OVER turns AND end_ns > lead(end_ns) OVER turns
+                 AND NOT lead(lacks) OVER turns) IS NOT TRUE
+    ),
+    captures AS (
+        SELECT place, start_ns,
+            sum(if(kind = {_BEGINS_CAPTURE}, 1, -1))
+                OVER (PARTITION BY place ORDER BY start_ns) AS open
+        FROM {{calls}} WHERE kind > {_COPY}
+    ),
+    -- A capture may have begun before the records.
+    floors AS (SELECT place, least(min(open), 0) AS floor FROM captures GROUP BY place),
+    -- CUPTI can give a graph's nodes the wrong id.
+    astray AS (
+        SELECT DISTINCT place
+        FROM {{work}} ANTI JOIN (FROM {{calls}} WHERE kind = {_GRAPH}) USING (place, correlation)
+        WHERE graph_node IS NOT NULL
+    )
+    SELECT o.place, count_if(kind = {_LAUNCH}), count_if(kind = {_GRAPH}), count_if(kind = {_COPY}),
+        min(o.start_ns)
+    FROM outermost o
+    ASOF LEFT JOIN captures c ON o.place = c.place AND o.start_ns >= c.start_ns
+    LEFT JOIN floors f ON o.place = f.place
+    WHERE coalesce(open, 0) <= coalesce(floor, 0)
+        AND NOT (kind = {_GRAPH} AND o.place IN (FROM astray))
+    GROUP BY o.place"""
 
 
 class Unrecorded(NamedTuple):
@@ -30,81 +74,58 @@ class Unrecorded(NamedTuple):
     #: When the earliest of them was called, if that is known.
     first_ns: int | None = None
 
-    def __bool__(self) -> bool:
-        return any(self[:3])
+
+def _calls(part: Part, *wanted: str) -> Iterator[pa.Table]:
+    """Those that match a pattern, with its number as their `kind`."""
+    for piece in part.pieces("api", ["name", *wanted]):
+        codes, names = columns.read_texts(piece["name"])
+        kinds = [max((k for k, it in enumerate(_CALLS) if it.search(n)), default=-1) for n in names]
+        kind = np.array(kinds, np.int8)[codes]
+        yield piece.drop_columns("name").append_column("kind", pa.array(kind)).filter(kind >= 0)
 
 
-def unrecorded(part: Part) -> Unrecorded:
+def _all_have_records(part: Part) -> bool:
+    """Whether calls and records have the same ids, by a checksum, which spares joining them."""
+    calls = (p.filter(np.asarray(p["kind"]) <= _COPY) for p in _calls(part, "correlation"))
+    work = (piece for table in WORK for piece in part.pieces(table, ["correlation"]))
+    called, recorded = (sum(map(_checksum, side)) % 2**64 for side in (calls, work))
+    return called == recorded
+
+
+def _checksum(piece: pa.Table) -> int:
+    ids = piece["correlation"].drop_null().to_numpy()
+    return int(columns.hashed(ids).sum())
+
+
+def unrecorded(part: Part, database: Database) -> dict[Place, Unrecorded]:
     """A copy of no bytes has no record either, so copies alone count only if no work has one."""
-    api = part.table("api", ["name", "correlation"])
-    kinds = np.full(len(api), -1, np.int8)
-    for kind, pattern in enumerate(_CALLS):
-        kinds[columns.where(api["name"], pattern.search)] = kind
-    ids = read_integers(api["correlation"])
-    kinds[ids == NULL] = -1
-    if not (kinds >= 0).any():
-        return Unrecorded()
-    recorded = np.concatenate([read_integers(part.table(t, ["correlation"])[0]) for t in _WORK])
-    if _covers(recorded[recorded != NULL], ids[kinds >= 0]):
-        return Unrecorded()
-    api = part.table("api", ["name", "start_ns", "duration_ns", "thread", "result", *PLACE])
-    work = pa.concat_tables([part.table(name, ["graph_node", *PLACE]) for name in _WORK])
-    work_at, missing = rows_by_place(work), np.zeros(len(api), bool)
-    is_node = read_integers(work["graph_node"]) != NULL
-    for place, rows in rows_by_place(api).items():
-        own = work_at.get(place, rows[:0])
-        lacks = (kinds[rows] >= 0) & ~np.isin(ids[rows], recorded[own])
-        # CUPTI can give a graph's nodes the wrong id.
-        if (is_node[own] & ~np.isin(recorded[own], ids[rows][kinds[rows] == _GRAPH])).any():
-            lacks &= kinds[rows] != _GRAPH
-        missing[rows] = _unexplained(api.take(columns.numbers(rows)), kinds[rows] >= 0, lacks)
-    launches, graphs, copies = np.bincount(kinds[missing], minlength=len(_CALLS)).tolist()
-    if len(recorded) and not (launches or graphs):
-        return Unrecorded()
-    starts = read_integers(api["start_ns"])[missing]
-    starts = starts[starts != NULL]
-    return Unrecorded(launches, graphs, copies, int(starts.min()) if starts.size else None)
+    if not part.rows("api") or _all_have_records(part):
+        return {}
+    places = Places()
+    schema = pa.schema([*schema_of("api", _DETAILS), ("kind", pa.int8()), ("place", pa.int32())])
+    with (
+        database.stored(schema, map(places.numbered, _calls(part, *_DETAILS, *PLACE))) as calls,
+        places.store(database, part, WORK, ["correlation", "graph_node"]) as work,
+    ):
+        rows = database.rows(_UNEXPLAINED.format(calls=calls, work=work))
+    found = {list(places)[place]: Unrecorded(*figures) for place, *figures in rows}
+    has_work = any(map(part.rows, WORK))
+    return {place: it for place, it in found.items() if it.launches or it.graphs or not has_work}
 
 
-def _covers(recorded: Array, called: Array) -> bool:
-    """Whether each id has as many records as calls, which spares reading whose they are."""
-    distinct, codes = columns.factorize(np.concatenate([recorded, called]))
-    signs = np.repeat([1, -1], [len(recorded), len(called)])
-    return bool(np.bincount(codes, signs, len(distinct)).min() >= 0)
-
-
-def _unexplained(api: pa.Table, submits: Array, lacks: Array) -> Array:
-    """Of one process's calls that lack a record, those that should have one."""
-    start, duration, thread, result = (
-        read_integers(api[name]) for name in ("start_ns", "duration_ns", "thread", "result")
-    )
-    order = np.argsort(start, kind="stable")
-    begins, ends = (columns.where(api["name"], p.search) for p in (_BEGINS_CAPTURE, _ENDS_CAPTURE))
-    captures = (begins.astype(np.int64) - ends)[order].cumsum()
-    excused = (result != 0) & (result != NULL)
-    excused[order] |= captures > min(0, captures.min())  # one may have begun before the records
-    # A runtime call and the driver call inside it make one piece of work.
-    calls = np.flatnonzero(submits & (duration != NULL))
-    calls = calls[np.lexsort((start[calls], thread[calls]))]
-    outer, inner = calls[:-1], calls[1:]
-    nested = (thread[outer] == thread[inner]) & (start[inner] > start[outer])
-    nested &= start[inner] + duration[inner] < start[outer] + duration[outer]
-    excused[inner[nested]] = True
-    excused[outer[nested & ~lacks[inner]]] = True
-    return np.asarray(lacks & ~excused)
-
-
-def with_unrecorded(facts: Recording, part: Part) -> Recording:
+def with_unrecorded(facts: Recording, lacking: Mapping[Place, Unrecorded]) -> Recording:
     """The part's facts, incomplete if it lacks such work. One reason for that is enough."""
-    if not facts.complete or not (lacking := unrecorded(part)):
+    if not facts.complete or not lacking:
         return facts
+    counts = np.sum([it[:3] for it in lacking.values()], axis=0).tolist()
     words = (("launch", "launches"), ("graph launch", "graph launches"), ("copy", "copies"))
-    what = [counted(count, *it) for count, it in zip(lacking[:3], words, strict=True) if count]
-    place, *others = rows_by_place(part.table("api", list(PLACE)))
+    what = [counted(count, *it) for count, it in zip(counts, words, strict=True) if count]
+    place, *others = lacking
     where = "" if others or place.pid is None else f" in {place}"
-    verb = "has" if sum(lacking[:3]) == 1 else "have"
-    warning = (
-        f"{INCOMPLETE}{' and '.join(what)} {verb} no GPU record{where}, so counts and totals are "
-        "too low. The recording may have ended before they ran, or the GPU was not traced."
+    verb = "has" if sum(counts) == 1 else "have"
+    notice = incomplete(
+        "unrecorded",
+        f"{' and '.join(what)} {verb} no GPU record{where}, so counts and totals are "
+        "too low. The recording may have ended before they ran, or the GPU was not traced.",
     )
-    return replace(facts, complete=False, warnings=(warning, *facts.warnings))
+    return replace(facts, complete=False, notices=(notice, *facts.notices))

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from kernelprof.analysis.analysis import Analysis
 from kernelprof.api.profile import Profile
 from kernelprof.benchmarking.benchmark import Benchmark
-from kernelprof.benchmarking.comparing import compare_recordings
+from kernelprof.benchmarking.comparing import compare_analyses
 from kernelprof.benchmarking.comparison import Comparison
 from kernelprof.common.errors import UsageError
-from kernelprof.formats.reader import read
-from kernelprof.model.recording import Recording
+from kernelprof.formats.reader import sources
 
 Measurement = Profile | Benchmark | str | os.PathLike[str] | Callable[[], Any]
 
@@ -38,16 +38,14 @@ def compare(
 
         settings = checked_settings("auto", cache, max_seconds, precision=0.005, stream=None)
         before, after = measure([make_case(before), make_case(after)], settings)
-    return compare_recordings(_recording(before), _recording(after), match or {})
+    return compare_analyses(_analysis(before), _analysis(after), match or {})
 
 
-def _recording(side: Measurement) -> Recording:
-    if isinstance(side, Benchmark):
-        return side.recording
-    if isinstance(side, Profile):
-        return side._read().recording
+def _analysis(side: Measurement) -> Analysis:
+    if isinstance(side, Benchmark | Profile):
+        return side._analysis
     if isinstance(side, str | os.PathLike):
-        return read(Path(side))
+        return Analysis.load(sources(Path(side)))
     raise UsageError(
         f"cannot compare a {type(side).__name__}: give profiles, benchmarks, paths or two calls"
     )

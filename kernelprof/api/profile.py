@@ -14,22 +14,21 @@ from kernelprof.report.reportable import Reportable
 # Arrow, Rich and the native core are imported where they are needed: starting a profile needs
 # neither of the first two, and reading a file must work without the last.
 if TYPE_CHECKING:
+    from kernelprof.analysis.analysis import Analysis
     from kernelprof.analysis.memory import DeviceMemory
     from kernelprof.analysis.records import Records
-    from kernelprof.analysis.statistics import (
-        ApiStatistics,
-        CopyStatistics,
-        KernelStatistics,
-        Overview,
-        RegionStatistics,
-    )
     from kernelprof.capture.registry import SeenKernels
     from kernelprof.capture.schedule import Schedule
     from kernelprof.capture.windows import Plan, Windows
     from kernelprof.model.cpu import CpuProfile
     from kernelprof.model.device import Device
     from kernelprof.model.language import Language
-    from kernelprof.model.recording import Recording
+    from kernelprof.model.statistics import (
+        ApiStatistics,
+        CopyStatistics,
+        KernelStatistics,
+        RegionStatistics,
+    )
     from kernelprof.report.html.page import Budget, Page
     from kernelprof.rules.advice import Advice
 
@@ -37,108 +36,114 @@ if TYPE_CHECKING:
 class Profile(Reportable):
     """What `profile` measured or `load` read."""
 
-    def __init__(self, recording: Recording | None = None) -> None:
-        self._overview_of_end: Overview | None = None
-        self._loaded = recording
+    def __init__(self, analysis: Analysis | None = None) -> None:
+        self._finished = analysis
 
-    def _read(self) -> Overview:
-        from kernelprof.analysis.statistics import Overview
+    @property
+    def _analysis(self) -> Analysis:
+        assert self._finished is not None
+        return self._finished
 
-        if self._overview_of_end is None:
-            assert self._loaded is not None
-            self._overview_of_end = Overview(self._loaded)
-        return self._overview_of_end
-
-    def _inspected(self) -> Recording:
+    def _inspected(self) -> Analysis:
         """With the code of the decorated kernels, which a live profile must first compile."""
-        return self._read().recording
+        return self._analysis
 
     @property
     def toolkit(self) -> str:
         """What measured it: "cupti", "event", "host", or another tool: "ncu", "nsys", "pytorch"."""
-        return self._read().recording.toolkit
+        return self._analysis.facts.toolkit
 
     @property
     def devices(self) -> list[Device]:
-        return list(self._read().recording.devices)
+        return list(self._analysis.facts.devices)
 
     @property
     def warnings(self) -> list[str]:
         """What to distrust, and why a better toolkit was passed over."""
-        return list(self._read().recording.warnings)
+        return list(self._analysis.facts.warnings)
 
     @property
     def complete(self) -> bool:
         """False if the program failed or its records were cut off; `warnings` says which."""
-        return self._read().recording.complete
+        return self._analysis.facts.complete
 
     @property
     def dropped_records(self) -> int:
-        return self._read().recording.dropped_records
+        return self._analysis.facts.dropped_records
 
     @property
     def records(self) -> Records:
         from kernelprof.analysis.records import Records
 
-        return Records(self._read().recording)
+        return Records(self._analysis)
 
     @property
     def kernels(self) -> NamedList[KernelStatistics]:
         """GPU kernels, largest total first, then CPU kernels likewise; one per full name."""
-        overview = self._read()
-        return NamedList("kernel", overview.kernels, overview.kernel)
+        kernels = self._analysis.kernels
+        return NamedList("kernel", kernels.statistics, kernels.find)
 
     @property
     def copies(self) -> NamedList[CopyStatistics]:
         """By kind, such as "HtoD" or "memset"."""
-        return NamedList("kind of copy", self._read().copies)
+        return NamedList("kind of copy", self._analysis.copies)
 
     @property
     def api(self) -> NamedList[ApiStatistics]:
         """Host time in each function of the CUDA runtime and driver, largest total first."""
-        return NamedList("API function", self._read().api)
+        return NamedList("API function", self._analysis.api)
 
     @property
     def memory(self) -> list[DeviceMemory]:
         """The peak of each process on each device, largest first; it needs `memory=True`."""
-        return list(self._read().memory)
+        return list(self._analysis.memory)
 
     @property
     def cpu(self) -> CpuProfile | None:
         """The vector units that CPU time went to, by kernel and region; it needs `cpu=True`."""
-        return self._read().recording.cpu
+        return self._analysis.facts.cpu
 
     @property
     def regions(self) -> NameMap[RegionStatistics]:
-        return NameMap("region", self._read().regions)
+        return NameMap("region", self._analysis.regions)
 
     def __getitem__(self, name: str) -> KernelStatistics:
         """The statistics of exactly this kernel, specialisation or decorated function."""
-        overview = self._read()
+        kernels = (analysis := self._analysis).kernels
         # A call hides the kernels of its own name, its parts.
-        if found := overview.calls.get(name) or overview.kernel(name):
+        if found := kernels.calls.get(name) or kernels.find(name):
             return found
         hint = ""
-        if name in overview.regions:
+        if name in analysis.regions:
             hint = f"It is a region: use regions[{name!r}]."
-        elif overview.recording.toolkit in ("event", "host"):
-            hint = f"The {overview.recording.toolkit} toolkit sees only what is decorated."
-        raise unknown_name("kernel", str(name), overview.kernels | overview.calls, hint)
+        elif analysis.facts.toolkit in ("event", "host"):
+            hint = f"The {analysis.facts.toolkit} toolkit sees only what is decorated."
+        raise unknown_name("kernel", str(name), kernels.statistics | kernels.calls, hint)
 
     def __contains__(self, name: object) -> bool:
-        overview = self._read()
-        return isinstance(name, str) and bool(name in overview.calls or overview.kernel(name))
+        kernels = self._analysis.kernels
+        return isinstance(name, str) and bool(name in kernels.calls or kernels.find(name))
 
     def __iter__(self) -> Iterator[str]:
-        overview = self._read()
-        return iter(dict.fromkeys([*overview.namesakes, *overview.calls]))
+        kernels = self._analysis.kernels
+        return iter(dict.fromkeys([*kernels.namesakes, *kernels.calls]))
 
     def find(self, glob: str) -> list[KernelStatistics]:
         """The kernels and decorated functions that match by any name, or by a symbol."""
-        overview = self._read()
-        chosen = {kernel.shown for kernel in overview.identities if kernel.matches(glob)}
-        chosen |= {name for name in overview.calls if matches(glob, [name])}
-        return [k for name, k in (overview.kernels | overview.calls).items() if name in chosen]
+        kernels = self._analysis.kernels
+        chosen = {kernel.shown for kernel in kernels.identities if kernel.matches(glob)}
+        chosen |= {name for name in kernels.calls if matches(glob, [name])}
+        return [k for name, k in (kernels.statistics | kernels.calls).items() if name in chosen]
+
+    def sql(self, query: str) -> Any:
+        """The result of one SELECT, in DuckDB's SQL, as a `pyarrow.Table`.
+
+        The tables are those of `to_arrow`, and `counters`, which joins `launches` by `launch`.
+        """
+        from kernelprof.analysis import sql
+
+        with sql.query(self._analysis, query) as result:
+            return result.read_all()
 
     def advice(
         self,
@@ -165,39 +170,38 @@ class Profile(Reportable):
         from kernelprof.report.terminal.console import console_for
         from kernelprof.report.terminal.summary import print_summary
 
-        print_summary(console_for(file), self._read())
+        print_summary(console_for(file), self._analysis)
 
     def to_arrow(self, table: str = "launches") -> Any:
         """A `pyarrow.Table` of launches, copies, regions, ranges, api or allocations."""
-        overview = self._read()
-        rows = overview.table(table)
+        analysis = self._analysis
+        rows = analysis.table(table)
         if table == "launches":
-            return rows.append_column("metrics", overview.recording.counters.to_column(len(rows)))
+            return rows.append_column("metrics", analysis.facts.counters.to_column(len(rows)))
         return rows
 
     def to_pandas(self, table: str = "launches") -> Any:
         """The same as a DataFrame, with a column for each metric."""
         from kernelprof.export.dataframe import to_dataframe
 
-        overview = self._read()
-        counters = overview.recording.counters if table == "launches" else None
-        return to_dataframe(overview.table(table), counters)
+        analysis = self._analysis
+        counters = analysis.facts.counters if table == "launches" else None
+        return to_dataframe(analysis.table(table), counters)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Store it as a folder, by custom NAME.kprof, or as one file if the name ends in .zip."""
         from kernelprof.formats.kprof.writer import save
 
-        save(self._inspected(), checked_path(path), overwrite)
+        save(self._inspected().recording(), checked_path(path), overwrite)
 
     def _as_text(self) -> str:
         self.summary(text := io.StringIO())
         return text.getvalue()
 
     def _page(self, budget: Budget) -> Page:
-        from kernelprof.analysis.statistics import Overview
         from kernelprof.report.html.profile_page import profile_page
 
-        return profile_page(Overview(self._inspected()), budget, "Profile")
+        return profile_page(self._inspected(), budget, "Profile")
 
     def __repr__(self) -> str:
         return f"<Profile of {len(self.records):,} records, by the {self.toolkit} toolkit>"
@@ -252,7 +256,7 @@ class LiveProfile(Profile):
 
     def wants_another_launch(self) -> bool:
         """Under metrics="auto": whether some kernel's counters call for one more launch."""
-        return None in self._read().recording.counters.follow_ups.values()
+        return None in self._analysis.facts.counters.follow_ups.values()
 
     def _is_finished(self) -> bool:
         return self._windows is not None and not self._windows.running
@@ -262,22 +266,22 @@ class LiveProfile(Profile):
             raise UsageError("this profile has not started: use `with`, or call start()")
         return self._windows
 
-    def _read(self) -> Overview:
-        from kernelprof.analysis.statistics import Overview
+    @property
+    def _analysis(self) -> Analysis:
+        from kernelprof.analysis.analysis import Analysis
 
         windows = self._started()
         if windows.running:
-            return Overview(windows.recording())
-        self._loaded = self._loaded or windows.recording()
-        return super()._read()
+            return Analysis.load(windows.sources(), is_running=True)
+        self._finished = self._finished or Analysis.load(windows.sources())
+        return self._finished
 
-    def _inspected(self) -> Recording:
-        recording = self._read().recording
-        if not self._seen or not self._seen.kernels:
-            return recording
+    def _inspected(self) -> Analysis:
         from kernelprof.compiled.launched import with_compiled
 
-        return with_compiled(recording, self._seen.kernels)
+        if not self._seen or not self._seen.kernels:
+            return self._analysis
+        return with_compiled(self._analysis, self._seen.kernels)
 
     def __repr__(self) -> str:
         if self._windows is None:
@@ -337,11 +341,12 @@ def profile(
 def load(
     path: str | os.PathLike[str], *, rank: int | None = None, window: int | None = None
 ) -> Profile:
-    """Read a profile into memory, with no GPU.
+    """Open a profile, with no GPU. Of a large one, no more is read than each query needs.
 
     It is a `.kprof`, of which one `rank` or `window` may be chosen; an Nsight Systems SQLite
     export; a PyTorch trace; an Nsight Compute report or CSV export; or a folder of such files.
     """
-    from kernelprof.formats.reader import read
+    from kernelprof.analysis.analysis import Analysis
+    from kernelprof.formats.reader import sources
 
-    return Profile(read(checked_path(path), rank, window))
+    return Profile(Analysis.load(sources(checked_path(path), rank, window)))

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from kernelprof.analysis.statistics import KernelStatistics, Overview
 from kernelprof.benchmarking import intervals
 from kernelprof.benchmarking.case import Case, Reading
 from kernelprof.common import columns, units
@@ -19,12 +19,15 @@ from kernelprof.common.columns import Array
 from kernelprof.common.errors import ToolkitError
 from kernelprof.common.lookup import NamedList
 from kernelprof.common.text import printable
+from kernelprof.formats.version_1 import notices_of
 from kernelprof.model.device import Device
 from kernelprof.model.recording import LAUNCHES, Recording, make_table
 from kernelprof.model.samples import Samples
+from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report.reportable import Reportable
 
 if TYPE_CHECKING:
+    from kernelprof.analysis.analysis import Analysis
     from kernelprof.report.html.page import Budget, Page
 
 #: Turns the interquartile range of a normal distribution into its standard deviation.
@@ -74,8 +77,14 @@ class Benchmark(Reportable):
         """Over all the samples, largest total first. Events cannot tell kernels apart."""
         if self.timer == "event":
             return NamedList("kernel", {})
-        overview = Overview(self.recording)
-        return NamedList("kernel", overview.kernels, overview.kernel)
+        kernels = self._analysis.kernels
+        return NamedList("kernel", kernels.statistics, kernels.find)
+
+    @property
+    def _analysis(self) -> "Analysis":
+        from kernelprof.analysis.analysis import Analysis
+
+        return Analysis.of(self.recording)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """As a profile, which `compare`, `load` and the command read."""
@@ -116,7 +125,7 @@ class Benchmark(Reportable):
         point = declared_point(self.flops_per_second, self.bytes_per_second, 1e9, device)
         declared = point and Placed(self.name, None, device, point)
         figures = list(self._figures())
-        return profile_page(Overview(self.recording), budget, self.name, figures, declared)
+        return profile_page(self._analysis, budget, self.name, figures, declared)
 
     def __repr__(self) -> str:
         kind = (
@@ -204,7 +213,7 @@ def make_benchmark(
         recording=replace(
             _work(stored, reading),
             devices=(device,) if device else (),
-            warnings=tuple(warnings),
+            notices=notices_of(warnings),
             benchmarks=(stored,),
         ),
     )
@@ -234,8 +243,8 @@ def _work(stored: Samples, reading: Reading) -> Recording:
                 ("name", "full_name", "region"), columns.repeated(stored.name, columns.TEXT, rows)
             ),
             "timer": columns.repeated(stored.timer, columns.TEXT, rows),
-            "duration_ns": columns.numbers(np.rint(stored.times_ns).astype(np.int64)),
-            "replayed": columns.numbers(np.zeros(rows, bool)),
+            "duration_ns": pa.array(np.rint(stored.times_ns).astype(np.int64)),
+            "replayed": pa.array(np.zeros(rows, bool)),
         }
         return Recording(stored.timer, make_table(LAUNCHES, rows, calls))
     launches, copies = (

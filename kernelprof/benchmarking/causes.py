@@ -1,11 +1,12 @@
 """What differs between two versions of a kernel, likeliest cause first."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
+from kernelprof.analysis.analysis import Analysis
 from kernelprof.benchmarking.subjects import Subject, kernels_of, pair
 from kernelprof.common import columns
 from kernelprof.common.units import duration, number, size
@@ -34,38 +35,53 @@ Findings = dict[tuple[str, str], Finding]
 
 
 class Side:
-    """One of the two recordings."""
+    """One of the two profiles, with its kernels or its benchmarks."""
 
-    def __init__(self, recording: Recording) -> None:
-        self.recording = recording
+    def __init__(self, analysis: Analysis, subjects: Sequence[Subject]) -> None:
+        self.analysis, self.subjects, self.recording = analysis, subjects, analysis.facts
 
     @cached_property
     def advice(self) -> Advice:
-        return engine.advise(self.recording, timeline=False)
+        return engine.advise(self.analysis, timeline=False)
 
     @cached_property
-    def _launches(self) -> columns.Array:
-        table = self.recording.launches
-        shapes = [columns.read_shapes(table[name]) for name in ("grid", "block")]
-        return np.column_stack([*shapes, *(columns.read_integers(table[name]) for name in _SHAPE)])
+    def _commonest_shapes(self) -> dict[Subject, list[int]]:
+        rows = np.concatenate([subject.rows for subject in self.subjects])
+        table = self.analysis.scans.launches_at(rows, ["grid", "block", *_SHAPE])
+        found, first = {}, 0
+        for subject in self.subjects:
+            own, first = table.slice(first, len(subject.rows)), first + len(subject.rows)
+            extents = [columns.read_shapes(own[name]) for name in ("grid", "block")]
+            launches = np.column_stack(
+                [*extents, *(columns.read_integers(own[it]) for it in _SHAPE)]
+            )
+            shapes, counts = np.unique(launches, axis=0, return_counts=True)
+            found[subject] = shapes[counts.argmax()].tolist()
+        return found
 
     def findings(self, subject: Subject) -> Findings:
-        own = set(subject.rows.tolist())
-        return {(f.rule, f.title): f for f in self.advice[::-1] if f.launch in own}
+        own = (f for f in self.advice[::-1] if f.kernel == subject.shown and f.launch is not None)
+        return {(finding.rule, finding.title): finding for finding in own}
 
-    def bytes_per_call(self, benchmark: Subject) -> float:
-        copies = self.recording.copies
-        sizes = columns.read_integers(copies["bytes"])[
-            columns.is_in(copies["region"], [benchmark.name])
-        ]
-        return float(sizes[sizes > 0].sum()) / len(benchmark.times_ns)
+    def counters(self, subject: Subject) -> dict[str, float]:
+        return self.analysis.kernels.statistics[subject.shown].metrics
+
+    def of_benchmark(self, benchmark: Subject) -> "Side":
+        """With the launches and copies of that one alone."""
+        tables = {name: self.analysis.table(name) for name in ("launches", "copies")}
+        own = {
+            name: it.filter(columns.is_in(it["region"], [benchmark.name]))
+            for name, it in tables.items()
+        }
+        analysis = Analysis.of(Recording("cupti", devices=self.recording.devices, **own))
+        return Side(analysis, kernels_of(analysis))
+
+    def bytes_copied(self) -> int:
+        return sum(copy.bytes or 0 for copy in self.analysis.copies.values())
 
     def launch(self, subject: Subject) -> dict[str, str]:
         """The commonest, in words; what was not recorded is absent."""
-        shapes, counts = np.unique(
-            self._launches[subject.rows[:10_000]], axis=0, return_counts=True
-        )
-        values = shapes[counts.argmax()].tolist()
+        values = self._commonest_shapes[subject]
         grid, block = tuple(values[:3]), tuple(values[3:6])
         registers, shared, active, index = (None if value < 0 else value for value in values[6:])
         device = self.recording.device(index)
@@ -93,9 +109,7 @@ def causes(before: Side, old: Subject, after: Side, new: Subject) -> Iterator[st
     if old.samples and new.samples:
         yield from _of_benchmarks(before, old, after, new)
         return
-    counters = [
-        side.recording.counters.medians(s.rows) for side, s in ((before, old), (after, new))
-    ]
+    counters = before.counters(old), after.counters(new)
     launch = list(_of_launches(before.launch(old), after.launch(new)))
     if all(counters):  # else a finding may be absent only for want of them
         findings = before.findings(old), after.findings(new)
@@ -106,10 +120,10 @@ def causes(before: Side, old: Subject, after: Side, new: Subject) -> Iterator[st
     if launch and not any(counters):
         yield from _of_findings(before.findings(old), after.findings(new))
     yield from _of_counters(counters[0], counters[1], before.recording)
-    if len(old.rows) != len(new.rows) and not (
+    if old.launches != new.launches and not (
         before.recording.benchmarks or after.recording.benchmarks
     ):
-        yield f"launches {len(old.rows):,} → {len(new.rows):,}"
+        yield f"launches {old.launches:,} → {new.launches:,}"
 
 
 def _keep_comparable(findings: tuple[Findings, Findings], before: Advice, after: Advice) -> None:
@@ -178,12 +192,13 @@ def _of_counters(
 def _of_benchmarks(before: Side, old: Subject, after: Side, new: Subject) -> Iterator[str]:
     assert old.samples and new.samples
     if old.timer == new.timer == "cupti":
-        olds, news = kernels_of(before.recording, old.rows), kernels_of(after.recording, new.rows)
+        before, after = before.of_benchmark(old), after.of_benchmark(new)
+        olds, news = list(before.subjects), list(after.subjects)
         pairs = pair(olds, news, {})
         for first, second in pairs:
             name = f"{second.shown}: " if len(olds) + len(news) > 2 else ""
-            counts = len(first.rows) / len(old.times_ns), len(second.rows) / len(new.times_ns)
-            times = float(np.median(first.times_ns)), float(np.median(second.times_ns))
+            counts = first.launches / len(old.times_ns), second.launches / len(new.times_ns)
+            times = first.statistics.median_ns or 0, second.statistics.median_ns or 0
             if name and not math.isclose(*times, rel_tol=0.03):
                 yield f"{name}{duration(times[0])} → {duration(times[1])}"
             if not math.isclose(*counts, rel_tol=0.03):
@@ -194,7 +209,7 @@ def _of_benchmarks(before: Side, old: Subject, after: Side, new: Subject) -> Ite
         paired = {subject for both in pairs for subject in both}
         yield from (f"{s.shown} is no longer launched" for s in olds if s not in paired)
         yield from (f"{s.shown} is new" for s in news if s not in paired)
-        copied = before.bytes_per_call(old), after.bytes_per_call(new)
+        copied = before.bytes_copied() / len(old.times_ns), after.bytes_copied() / len(new.times_ns)
         if not math.isclose(*copied, rel_tol=0.03):
             yield f"copied or set in a call: {size(copied[0])} → {size(copied[1])}"
     clocks = old.samples.clock_mhz, new.samples.clock_mhz

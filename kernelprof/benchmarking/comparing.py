@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernelprof.analysis.analysis import Analysis
 from kernelprof.analysis.comparison import TOTAL, Change, Verdict
 from kernelprof.analysis.identity import shown_names
 from kernelprof.benchmarking import intervals
@@ -14,7 +15,6 @@ from kernelprof.benchmarking.causes import Side, causes
 from kernelprof.benchmarking.comparison import Comparison
 from kernelprof.benchmarking.intervals import Estimate
 from kernelprof.benchmarking.subjects import Subject, benchmarks_of, kernels_of, pair
-from kernelprof.model.recording import Recording
 
 #: How far two measurements of one thing may lie apart for reasons that no sample shows: another
 #: place in memory, another clock, and on a CPU other neighbours.
@@ -27,9 +27,12 @@ _MOST_UNSAMPLED, _UNSAMPLED_REACH = 0.05, 0.25
 Pair = tuple[Subject, Subject]
 
 
-def compare_recordings(before: Recording, after: Recording, match: Mapping[str, str]) -> Comparison:
+def compare_analyses(first: Analysis, second: Analysis, match: Mapping[str, str]) -> Comparison:
+    before, after = first.facts, second.facts
     by_call = bool(before.benchmarks and after.benchmarks)
-    olds, news = (benchmarks_of(side) if by_call else kernels_of(side) for side in (before, after))
+    olds, news = (
+        benchmarks_of(it.facts.benchmarks) if by_call else kernels_of(it) for it in (first, second)
+    )
     pairs = pair(olds, news, match)
     paired = {subject for both in pairs for subject in both}
     instances = [Counter(subject.name for subject in side) for side in (olds, news)]
@@ -39,7 +42,7 @@ def compare_recordings(before: Recording, after: Recording, match: Mapping[str, 
         is_sole = all(counts[subject.name] <= 1 for counts in instances)
         return subject.name if is_sole else shown[subject.full_name]
 
-    sides = Side(before), Side(after)
+    sides = Side(first, olds), Side(second, news)
     timed = [(old, new) for old, new in pairs if len(old.times_ns) and len(new.times_ns)]
     timed.sort(key=lambda both: -max(_weight(subject) for subject in both))
     changes = [
@@ -53,7 +56,7 @@ def compare_recordings(before: Recording, after: Recording, match: Mapping[str, 
         )
         for old, new in timed
     ]
-    mismatches = dict(_mismatches(before, after, timed))
+    mismatches = dict(_mismatches(first, second, timed))
     notes = [
         f"{side}: {warning}"
         for side, r in (("Before", before), ("After", after))
@@ -74,13 +77,18 @@ def compare_recordings(before: Recording, after: Recording, match: Mapping[str, 
 
 def _weight(subject: Subject) -> float:
     """Its time: that of one call for a benchmark, and the own time of all launches for a kernel."""
-    if subject.samples or not len(subject.times_ns):
-        return float(np.median(subject.times_ns)) if len(subject.times_ns) else 0.0
-    return max(float(subject.times_ns.mean()) * len(subject.rows) - subject.nested_ns, 0)
+    if subject.samples:
+        return subject.statistics.median_ns or 0.0
+    return max((subject.statistics.mean_ns or 0.0) * subject.launches - subject.nested_ns, 0)
 
 
 def _took_turns(old: Subject, new: Subject) -> bool:
     return bool(old.samples and new.samples and old.samples.run == new.samples.run)
+
+
+def _centre(subject: Subject, centre: intervals.Centre) -> float:
+    times = subject.statistics
+    return (times.median_ns if centre is np.median else times.mean_ns) or 0.0
 
 
 def ratio(old: Subject, new: Subject, centre: intervals.Centre = np.median) -> Estimate:
@@ -89,7 +97,11 @@ def ratio(old: Subject, new: Subject, centre: intervals.Centre = np.median) -> E
         found = intervals.interleaved_ratio(old.times_ns, rounds[0], new.times_ns, rounds[1])
         allowance = INTERLEAVED_ALLOWANCE
     else:
+        # The interval may come from a sample of the times, but the ratio is of them all.
         found = intervals.separate_ratio(old.times_ns, new.times_ns, centre)
+        found = found._replace(
+            value=intervals.quotient(*(_centre(it, centre) for it in (new, old)))
+        )
         allowance = HOST_ALLOWANCE if "host" in (old.timer, new.timer) else GPU_ALLOWANCE
         if old.began_ns == new.began_ns is not None and np.array_equal(old.times_ns, new.times_ns):
             allowance = 0  # one measurement, given twice
@@ -111,8 +123,8 @@ def _change(
     name: str, old_name: str, found: Estimate, old: Subject, new: Subject, why: list[str]
 ) -> Change:
     low, high = found.interval or (None, None)
-    medians = float(np.median(old.times_ns)), float(np.median(new.times_ns))
-    counts = len(old.times_ns), len(new.times_ns)
+    medians = _centre(old, np.median), _centre(new, np.median)
+    counts = old.statistics.count, new.statistics.count
     judged = found.value, low, high, verdict(found.interval)
     return Change(name, old_name, *judged, why, *medians, *counts, new.full_name)
 
@@ -151,7 +163,7 @@ def _total(
     value, interval = after / before, None
     if unsampled <= _MOST_UNSAMPLED * (before + after):
         interval = float(lows[1] / highs[0]), float(highs[1] / lows[0])
-    old_count, new_count = (sum(len(s.times_ns) for s in side) for side in sides)
+    old_count, new_count = (sum(s.statistics.count for s in side) for side in sides)
     low, high = interval or (None, None)
     judged = value, low, high, verdict(interval)
     return Change(TOTAL, TOTAL, *judged, [], before, after, old_count, new_count)
@@ -171,11 +183,10 @@ def _bounds(subject: Subject, reaches: Mapping[Subject, float | None]) -> tuple[
     return weight * low / allowance, weight * high * allowance
 
 
-def _processors(recording: Recording, subjects: list[Subject]) -> str:
+def _processors(analysis: Analysis, subjects: list[Subject]) -> str:
     names = {subject.samples.processor for subject in subjects if subject.samples}
     if not names and any(subject.timer != "host" for subject in subjects):
-        used = set(recording.launches["device"].unique().to_pylist())
-        names = {device.name for device in recording.devices if device.index in used}
+        names = {device.name for device in analysis.used_devices}
     return " and ".join(sorted(names))
 
 
@@ -185,9 +196,7 @@ def _method(subject: Subject) -> str:
     return subject.timer + replayed + (f" with a {cache} cache" if cache else "")
 
 
-def _mismatches(
-    before: Recording, after: Recording, timed: list[Pair]
-) -> Iterator[tuple[str, str]]:
+def _mismatches(before: Analysis, after: Analysis, timed: list[Pair]) -> Iterator[tuple[str, str]]:
     old, new = (
         _processors(r, [both[side] for both in timed]) for side, r in enumerate((before, after))
     )
@@ -197,7 +206,7 @@ def _mismatches(
         if old != new:
             yield "different-timers", f"The timers differ: {old}, then {new}."
             return
-    if bool(before.benchmarks) != bool(after.benchmarks):
+    if bool(before.facts.benchmarks) != bool(after.facts.benchmarks):
         yield (
             "different-timers",
             "One side is a benchmark and the other a profile: their caches differ, and they have "

@@ -60,8 +60,7 @@ class CuptiTimer:
             wanted = len(case.rounds) - sum(len(part.samples_ns) for part in parts)
             own = own[len(own) - wanted :]
             work = (
-                t.filter(columns.numbers(np.isin(o, own)))
-                for t, o in zip(tables, owners, strict=True)
+                t.filter(pa.array(np.isin(o, own))) for t, o in zip(tables, owners, strict=True)
             )
             parts.append(Reading(times[own], *work))
             readings.append(_joined(parts))

@@ -107,9 +107,13 @@ def _is_same_work(before: Array, after: Array) -> bool:
     return bool((second - first).var() < min(first.var(), second.var()) / 4)
 
 
+def quotient(after: float, before: float) -> float:
+    return math.exp(_log(after) - _log(before))
+
+
 def separate_ratio(before: Array, after: Array, centre: Centre = np.median) -> Estimate:
     """Of two runs that were taken at different times."""
-    ratio = math.exp(_log(centre(after)) - _log(centre(before)))
+    ratio = quotient(centre(after), centre(before))
     if min(len(before), len(after)) < 2:
         return Estimate(ratio, None)
     if np.array_equal(before, after):

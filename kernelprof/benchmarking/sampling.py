@@ -22,7 +22,7 @@ from kernelprof.capture.driver import has_context
 from kernelprof.capture.options import Counters
 from kernelprof.capture.session import Session, Tracing
 from kernelprof.common.errors import ToolkitError, UsageError
-from kernelprof.formats.reader import Progress
+from kernelprof.common.progress import Progress
 
 LEAST_SAMPLES = 24
 #: An answer is not called steady sooner than this: drift needs time to show. A CPU's is slower.

@@ -1,19 +1,20 @@
 """The things in a recording that are compared, and which of two recordings' belong together."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from kernelprof.analysis.identity import identities
-from kernelprof.analysis.own_time import nested_ns
-from kernelprof.common import columns
+from kernelprof.analysis.analysis import Analysis
+from kernelprof.analysis.series import statistics_of
 from kernelprof.common.columns import Array
 from kernelprof.common.errors import UsageError, unknown_name
-from kernelprof.model.recording import TIMERS, Recording
 from kernelprof.model.samples import Samples
-from kernelprof.model.timings import Timings
+from kernelprof.model.statistics import Statistics
+
+#: So many of a kernel's launches tell its usual shape.
+_MOST_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +26,11 @@ class Subject:
     timer: str
     replayed: bool
     times_ns: Array
-    #: All its launches, timed or not.
-    rows: Array
+    #: Of all its times, of which `times_ns` may be a sample.
+    statistics: Statistics
+    #: How many launches it has, timed or not, and the rows of the first of them.
+    launches: int = 0
+    rows: Array = field(default_factory=lambda: np.empty(0, np.int64))
     samples: Samples | None = None
     #: The shortest name that tells it from the others on its side.
     shown: str = ""
@@ -36,37 +40,45 @@ class Subject:
     began_ns: int | None = None
 
 
-def kernels_of(recording: Recording, rows: Array | None = None) -> list[Subject]:
-    """One for each full name, among those `rows` of the launches."""
-    launches = recording.launches
-    timings = Timings(launches, "duration_ns")
-    nested, subjects = nested_ns(launches), []
-    for kernel in identities(launches):
-        if not (own := kernel.rows if rows is None else np.intersect1d(kernel.rows, rows)).size:
-            continue
-        timed = timings.comparable(own)
-        times = timings.durations[timed]
-        timer, replayed = TIMERS[timings.timer[timed[0]]], bool(timings.replayed[timed[0]])
+def kernels_of(analysis: Analysis) -> list[Subject]:
+    """One for each full name."""
+    kernels, grouping = analysis.kernels, analysis.kernels.grouping()
+    rows = [
+        np.sort(
+            np.concatenate(
+                [kernels.samples[it].columns["row"] for it in grouping.timings[k.full_name]]
+            )
+        )[:_MOST_ROWS].copy()
+        for k in kernels.identities
+    ]
+    starts = analysis.scans.launches_at(np.array([own[0] for own in rows], np.int64), ["start_ns"])
+    subjects = []
+    for kernel, own, began in zip(kernels.identities, rows, starts[0].to_pylist(), strict=True):
+        timing = grouping.best(kernel.full_name)
+        times = kernels.samples[timing].columns["duration_ns"]
         subjects.append(
             Subject(
-                *(kernel.name, kernel.full_name, timer, replayed, times[times >= 0], own),
+                *(kernel.name, kernel.full_name, timing.timer, timing.replayed),
+                times_ns=times[times >= 0].astype(float),
+                statistics=grouping.statistics.get(timing, Statistics()),
+                launches=grouping.launches(kernel.full_name),
+                rows=own,
                 shown=kernel.shown,
-                nested_ns=nested[kernel.name] * (timer == "host"),
-                began_ns=launches["start_ns"][int(own[0])].as_py(),
+                nested_ns=kernels.nested_ns[kernel.name] * (timing.timer == "host"),
+                began_ns=began,
             )
         )
     return subjects
 
 
-def benchmarks_of(recording: Recording) -> list[Subject]:
-    rows, none = columns.groups(recording.launches["region"]), np.empty(0, np.int64)
-    if twice := [
-        name for name, n in Counter(s.name for s in recording.benchmarks).items() if n > 1
-    ]:
+def benchmarks_of(benchmarks: Sequence[Samples]) -> list[Subject]:
+    if twice := [name for name, n in Counter(s.name for s in benchmarks).items() if n > 1]:
         raise UsageError(f"one side has several benchmarks called {twice[0]}; give each a name=")
     return [
-        Subject(s.name, s.name, s.timer, False, np.array(s.times_ns), rows.get(s.name, none), s)
-        for s in recording.benchmarks
+        Subject(s.name, s.name, s.timer, False, np.array(s.times_ns), times, samples=s)
+        for s, times in zip(
+            benchmarks, statistics_of([s.times_ns for s in benchmarks]), strict=True
+        )
     ]
 
 

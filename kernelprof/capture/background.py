@@ -45,7 +45,7 @@ class BackgroundRecorder:
         self.own.stop()
 
     def recording(self) -> Recording:
-        from kernelprof.model.recording import concatenate
+        from kernelprof.formats.parts import concatenate
 
         parts = [part.recording() for part in self.sessions]
         return replace(concatenate(parts), toolkit=parts[-1].toolkit)

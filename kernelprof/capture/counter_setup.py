@@ -6,7 +6,6 @@ from kernelprof.capture.survey import survey
 from kernelprof.common.errors import ToolkitError
 from kernelprof.metrics.adaptive import follow_ups
 from kernelprof.metrics.planning import unknown_to_chip
-from kernelprof.model.refusal import NO_COUNTERS
 
 
 def start_counters(profiler: _core.KernelProfiler, counters: Counters) -> bool:
@@ -35,7 +34,7 @@ def counter_options(
             obstacle = f"this CUPTI does not know the chip {unknown[0]}; install a newer one"
     if obstacle:
         _check_on_any_chip(counters.names)
-        profiler.warn(f"{NO_COUNTERS}: {obstacle}.")
+        profiler.warn(f"Counters are unavailable, though timing still works: {obstacle}.")
         return None
     options.metrics = {
         chip: list(metrics.plan(counters.names, chip).metrics) for chip in found.chips

@@ -47,13 +47,13 @@ class KernelProfiler:
 
     @property
     def warnings(self) -> list[str]:
-        from kernelprof.model.recording import untimed_warning
+        from kernelprof.model import notice
 
         found = self._native.warnings()
         if dropped := self._native.dropped():
             found.append(f"CUPTI dropped {dropped:,} records.")
         if untimed := sum(record.kernel_time is None for record in self.get_traced_records()):
-            found.append(untimed_warning(untimed))
+            found.append(notice.untimed(untimed).message)
         return found
 
     def set_profiler_toolkit(self, name: str) -> bool:

@@ -20,7 +20,7 @@ from kernelprof.formats.kprof.run import RunRecord
 from kernelprof.formats.writing import explaining
 
 if TYPE_CHECKING:
-    from kernelprof.model.recording import Recording
+    from kernelprof.formats.source import Source
 
 
 def _remove(folder: Path, owner: int) -> None:
@@ -101,8 +101,7 @@ class Output:
             shell.wait()
             self._helper = shell.stdout
 
-    def recording(self) -> Recording:
-        from kernelprof.formats import reader
-        from kernelprof.formats.kprof import reader as kprof
+    def sources(self) -> list[Source]:
+        from kernelprof.formats.kprof.reader import sources
 
-        return reader.read_sources(kprof.sources(self._run.folder, run=self._run.name))
+        return sources(self._run.folder, run=self._run.name)

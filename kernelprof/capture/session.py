@@ -160,19 +160,16 @@ class Session:
 
     def recording(self, only_new: bool = False) -> Recording:
         """Of a session that does not stream; with `only_new`, since the last such call."""
-        from kernelprof.analysis.unrecorded import with_unrecorded
+        from kernelprof.formats.parts import concatenate
         from kernelprof.formats.spool.layout import Spool
         from kernelprof.formats.spool.reader import pieces
-        from kernelprof.model.recording import concatenate
 
         self.flush()
         spool = Spool(io.BytesIO(self._profiler.kept()))
         spool.whole = True  # as far as it goes
         if only_new:
             spool.chunks, self._chunks_read = spool.chunks[self._chunks_read :], len(spool.chunks)
-        recording = concatenate(list(pieces([spool])))
-        # Until the end, another thread's call may be on record before its work is.
-        return recording if self.running else with_unrecorded(recording, recording)
+        return concatenate(list(pieces([spool])))
 
 
 class RunSession:

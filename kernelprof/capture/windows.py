@@ -17,7 +17,7 @@ from kernelprof.common.errors import KernelprofError, UsageError
 if TYPE_CHECKING:
     from kernelprof.capture.output import Output
     from kernelprof.capture.schedule import Schedule
-    from kernelprof.model.recording import Recording
+    from kernelprof.formats.source import Source
 
 
 @dataclass(frozen=True)
@@ -135,10 +135,12 @@ class Windows:
     def _stop_at_exit(self) -> None:
         self.stop(getattr(sys, "last_value", None))
 
-    def recording(self) -> Recording:
+    def sources(self) -> list[Source]:
         """Everything so far. During a window, this waits for the GPU."""
+        from kernelprof.formats.source import source_of
+
         if not self._output:
-            return self._last.recording()
+            return [source_of(self._last.recording())]
         if self._session:
             self._session.flush()
-        return self._output.recording()
+        return self._output.sources()

@@ -1,7 +1,6 @@
 """`kernelprof analyze`."""
 
 import contextlib
-import gc
 import sys
 from argparse import ArgumentParser, Namespace
 
@@ -14,6 +13,7 @@ from kernelprof.cli.output import (
     declare_format,
     declare_repeatable,
     declare_rules,
+    declare_scheduler,
     fail_on,
     load_rules,
     print_json,
@@ -35,22 +35,21 @@ def declare(parser: ArgumentParser) -> None:
         "--language", choices=LANGUAGES, help="of the fixes, if not each kernel's own"
     )
     declare_rules(parser)
+    declare_scheduler(parser)
     declare_format(parser)
 
 
 def execute(options: Namespace) -> int:
-    """Say what bounds each kernel and the whole program, and what to change. It needs no GPU."""
-    gc.disable()  # what is made here is kept to the end, so looking for garbage only costs time
-    from kernelprof.formats.reader import all_sources, read_sources
+    from kernelprof.cli.inputs import opened
     from kernelprof.rules import custom, engine
 
     rules = between_commas(options.rule)
     # Users' rules may print.
     with contextlib.redirect_stdout(sys.stderr), ProgressLine("analysing") as progress:
         load_rules(options.rules)
-        recording = read_sources(all_sources(options.files, options.rank, options.window), progress)
-        advice = engine.advise(recording, options.kernel, rules, options.language)
-    gc.freeze()  # nor at exit
+        with opened(options.files, options, progress) as analysis:
+            advice = engine.advise(analysis, options.kernel, rules, options.language)
+    recording = analysis.facts
     if options.format == "json":
         print_json(
             advice.to_dict() | {"warnings": recording.warnings}, is_large=len(advice) > 10_000
@@ -61,7 +60,7 @@ def execute(options: Namespace) -> int:
         from kernelprof.report.terminal.origin import print_origin, print_warnings
 
         console = console_for()
-        print_origin(console, recording)
+        print_origin(console, analysis)
         print_advice(console, advice, recording, options.all or bool(rules))
         print_warnings(console, recording.warnings)
     if not options.fail_on:

@@ -1,16 +1,13 @@
-"""The `kernelprof` command. Errors become exit statuses here, and nowhere else.
-
-It uses argparse, as importing Typer would take a third of the time of a short analysis.
-"""
+"""The `kernelprof` command. Errors become exit statuses here, and nowhere else."""
 
 import argparse
+import importlib
 import os
 import signal
 import sys
 from typing import Any, NoReturn
 
 from kernelprof import __version__
-from kernelprof.cli import analyze, cpu, diff, doctor, export, inspect, metrics, report, run, stats
 from kernelprof.common.errors import CompileError, KernelprofError, UsageError
 from kernelprof.common.options import Once
 from kernelprof.common.text import printable
@@ -18,17 +15,22 @@ from kernelprof.common.text import printable
 BAD_USAGE = 2
 _KILLED_BY_SIGPIPE = 128 + 13  # Windows has no such signal
 
+#: Each has a module of its name, which is imported only if it is the one to run.
 _COMMANDS = {
-    "run": run,
-    "stats": stats,
-    "analyze": analyze,
-    "diff": diff,
-    "inspect": inspect,
-    "report": report,
-    "export": export,
-    "metrics": metrics,
-    "cpu": cpu,
-    "doctor": doctor,
+    "run": "Profile a command or a Python script, with its children, and print a summary "
+    "and advice.",
+    "stats": "Summarise the kernels, copies, API calls and regions of profiles. It needs no GPU.",
+    "analyze": "Say what bounds each kernel and the whole program, and what to change. It needs "
+    "no GPU.",
+    "diff": "Say whether each kernel got faster or slower, and why. It needs no GPU.",
+    "query": "Run SQL over the tables of profiles. It needs no GPU.",
+    "inspect": "Compile a kernel, and point at the lines that will make it slow. It needs no GPU.",
+    "report": "Write a profile, or a comparison of two, as one HTML file that needs no network.",
+    "export": "Write a profile as Nsight Systems' SQLite, for Perfetto, as CSV or as a .kprof.",
+    "metrics": "List a chip's hardware metrics, or plan their collection. It needs no GPU.",
+    "cpu": "Say whether a command or a process uses SSE, AVX, AVX-512 or AMX, how much, and where.",
+    "doctor": "Check what GPU profiling needs, say how to fix what is missing, and describe "
+    "the CPU.",
 }
 
 
@@ -47,22 +49,22 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"kernelprof {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for name, module in _COMMANDS.items():
-        purpose = module.execute.__doc__
-        module.declare(
-            commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        )
+    for name, purpose in _COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        if name in sys.argv[1:2]:
+            module = importlib.import_module(f"kernelprof.cli.{name}")
+            module.declare(command)
+            command.set_defaults(execute=module.execute)
     return parser
 
 
 def main() -> None:
-    parser = _parser()
     try:
-        options = parser.parse_args()
-        if options.command is None:
+        options = (parser := _parser()).parse_args()
+        if "execute" not in options:
             parser.print_help(sys.stderr)
             sys.exit(BAD_USAGE)
-        status = _COMMANDS[options.command].execute(options)
+        status = options.execute(options)
         if sys.stdout:
             sys.stdout.flush()
     except KernelprofError as error:

@@ -59,7 +59,6 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    """Say whether a command or a process uses SSE, AVX, AVX-512 or AMX, how much, and where."""
     importlib.import_module("kernelprof._core")  # whose absence is the first thing to say
     from kernelprof.capture.cpu.access import require_extra
     from kernelprof.capture.cpu.events import find_events

@@ -1,24 +1,25 @@
 """`kernelprof diff`."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from kernelprof.analysis.analysis import Analysis
+from kernelprof.analysis.comparison import Comparison
+from kernelprof.benchmarking.comparing import compare_analyses
+from kernelprof.cli.inputs import opened
 from kernelprof.cli.output import (
     DONE,
     declare_format,
     declare_repeatable,
+    declare_scheduler,
     print_json,
     print_rows,
     say,
 )
 from kernelprof.common.errors import UsageError
+from kernelprof.common.progress import Progress
 from kernelprof.report.terminal.progress import ProgressLine
-
-if TYPE_CHECKING:
-    from kernelprof.analysis.comparison import Comparison
-    from kernelprof.model.recording import Recording
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -43,6 +44,7 @@ def declare(parser: ArgumentParser) -> None:
         "A,B",
         "judge despite no-match, no-interval, different-devices, different-timers or all",
     )
+    declare_scheduler(parser)
     declare_format(parser, one_table=True)
 
 
@@ -50,30 +52,33 @@ def declare_match(parser: ArgumentParser) -> None:
     declare_repeatable(parser, "--match", "OLD=NEW", "pair a kernel of A with one of B")
 
 
-def compare(before: "Recording", after: "Recording", pairs: Collection[str]) -> "Comparison":
-    """`pairs` are the values of --match."""
-    from kernelprof.analysis.identity import identities
-    from kernelprof.benchmarking.comparing import compare_recordings
+def compare(files: Sequence[Path], options: Namespace, progress: Progress) -> Comparison:
+    """Under the options --match, --scheduler, --rank and --window."""
+    with (
+        opened(files[:1], options, progress) as before,
+        opened(files[1:], options, progress) as after,
+    ):
+        return compare_analyses(before, after, _match(before, options.match))
 
-    known = {n for k in identities(before.launches) for n in (k.shown, k.name, k.full_name)}
-    known |= {benchmark.name for benchmark in before.benchmarks}
+
+def _match(before: Analysis, pairs: Collection[str]) -> dict[str, str]:
+    known = {n for k in before.kernels.identities for n in (k.shown, k.name, k.full_name)}
+    known |= {benchmark.name for benchmark in before.facts.benchmarks}
     match = dict(_split(text, known) for text in pairs)
     if len(match) < len(set(pairs)):
         raise UsageError("--match pairs one kernel of A with several of B")
-    return compare_recordings(before, after, match)
+    return match
 
 
 def execute(options: Namespace) -> int:
-    """Say whether each kernel got faster or slower, and why. It needs no GPU."""
     from kernelprof.analysis.comparison import Change, check_allowances, percentage
-    from kernelprof.formats.reader import read
 
     allowed = check_allowances(options.allow)
     if options.fail_above is None and (options.strict or allowed):
         raise UsageError("--strict and --allow are for a gate: give --fail-above too")
     threshold = None if options.fail_above is None else percentage(options.fail_above)
-    with ProgressLine("comparing"):
-        comparison = compare(read(options.before), read(options.after), options.match)
+    with ProgressLine("comparing") as progress:
+        comparison = compare([options.before, options.after], options, progress)
 
     if options.format == "json":
         print_json(comparison.to_dict())

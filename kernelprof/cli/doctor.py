@@ -11,7 +11,6 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    """Check what GPU profiling needs, say how to fix what is missing, and describe the CPU."""
     from kernelprof.capture.health import CPU_FACTS, Check, run_checks
     from kernelprof.report.terminal.console import console_for, print_prose
 

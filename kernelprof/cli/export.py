@@ -42,18 +42,17 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    """Write a profile as Nsight Systems' SQLite, for Perfetto, as CSV or as a .kprof."""
     from kernelprof.analysis.selection import select
+    from kernelprof.cli.inputs import opened
     from kernelprof.export import files as export
-    from kernelprof.formats import reader
 
     kind, output = _target(options)
     if options.table and kind != "csv":
         raise UsageError(f"--table is for CSV; the {kind} format holds all the tables")
     export.check_target(output, kind, options.files, options.force)
     with ProgressLine("exporting") as progress:
-        sources = reader.all_sources(options.files, options.rank, options.window)
-        recording = reader.read_sources(sources, progress)
+        with opened(options.files, options, progress) as analysis:
+            recording = analysis.recording()
         recording = select(recording, options.kernel, options.start, options.end)
         written = export.write(recording, output, kind, options.table or "launches")
     notes = [*recording.warnings, f"wrote {output}"]

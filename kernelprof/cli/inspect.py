@@ -73,7 +73,6 @@ def _chosen(defined: dict[str, Any], name: str | None) -> Sequence[tuple[Any, st
 
 
 def execute(options: Namespace) -> int:
-    """Compile a kernel, and point at the lines that will make it slow. It needs no GPU."""
     from kernelprof.compiled.frontends.numba import NoSignatureError
     from kernelprof.compiled.inspecting import inspect
     from kernelprof.compiled.inspection import Inspection

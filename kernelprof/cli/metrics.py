@@ -18,7 +18,6 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    """List a chip's hardware metrics, or plan their collection. It needs no GPU."""
     from kernelprof import metrics as known
     from kernelprof.common.units import counted
     from kernelprof.report.terminal.console import console_for, print_prose

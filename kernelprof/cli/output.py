@@ -59,6 +59,10 @@ def declare_part(parser: ArgumentParser) -> None:
     parser.add_argument("--window", type=int, metavar="N", help="only this window of a .kprof")
 
 
+def declare_scheduler(parser: ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="read the files on a Dask cluster")
+
+
 def declare_force(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-f", "--force", "--overwrite", action="store_true", help="replace the output if it exists"

@@ -10,6 +10,7 @@ from kernelprof.cli.output import (
     declare_force,
     declare_part,
     declare_rules,
+    declare_scheduler,
     load_rules,
     say,
     stem,
@@ -26,13 +27,12 @@ def declare(parser: ArgumentParser) -> None:
     declare_part(parser)
     declare_match(parser)
     declare_rules(parser)
+    declare_scheduler(parser)
     declare_force(parser)
 
 
 def execute(options: Namespace) -> int:
-    """Write a profile, or a comparison of two, as one HTML file that needs no network."""
-    from kernelprof.analysis.statistics import Overview
-    from kernelprof.formats.reader import read, read_sources, sources
+    from kernelprof.cli.inputs import opened
     from kernelprof.formats.writing import check_file_target
     from kernelprof.report.html import page
     from kernelprof.report.html.profile_page import profile_page
@@ -44,16 +44,13 @@ def execute(options: Namespace) -> int:
     output = options.output or Path("-vs-".join(map(stem, files)) + ".html")
     check_file_target(output, options.force, files)
     load_rules(options.rules)
-    part = options.rank, options.window
     with ProgressLine("reporting") as progress:
         if options.after:
-            before, after = (read(file, *part) for file in files)
-            comparison = compare(before, after, options.match)
-            made = comparison_page(comparison, page.FILE, _titles(*files))
+            comparison = compare(files, options, progress)
+            page.write(comparison_page(comparison, page.FILE, _titles(*files)), output)
         else:
-            recording = read_sources(sources(options.file, *part), progress)
-            made = profile_page(Overview(recording), page.FILE, options.file.resolve().name)
-        page.write(made, output)
+            with opened(files, options, progress) as analysis:
+                page.write(profile_page(analysis, page.FILE, options.file.resolve().name), output)
     say(f"wrote {output}")
     return DONE
 

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 import itertools
-import json
 import os
 import sys
 from argparse import REMAINDER, ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
 from kernelprof.cli.output import (
     CHECK_FAILED,
@@ -28,10 +26,6 @@ from kernelprof.report.terminal.progress import ProgressLine
 if TYPE_CHECKING:
     from kernelprof.capture.whole_program import WholeProgram
     from kernelprof.formats.kprof.run import RunRecord
-    from kernelprof.formats.source import Source
-
-#: A larger profile is only summarised, which needs little memory.
-_MOST_BYTES_ADVISED_ON = 16 << 20
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -73,7 +67,6 @@ def declare_program(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    """Profile a command or a Python script, with its children, and print a summary and advice."""
     importlib.import_module("kernelprof._core")  # whose absence is the first thing to say
     from kernelprof.capture.command import Relay
 
@@ -89,7 +82,10 @@ def execute(options: Namespace) -> int:
         except (KernelprofError, OSError) as error:
             say(f"the records stay as they were written, and still open: {error}")
         try:
-            failed = _conclude(options, record, is_script)
+            # Its imports start threads, which must not be there before the relay.
+            from kernelprof.cli.run_report import conclude
+
+            failed = conclude(options, record, is_script)
         except (KernelprofError, OSError) as error:
             if options.expect_no_gpu:
                 raise
@@ -171,75 +167,3 @@ def _claim(options: Namespace, command: list[str]) -> tuple[Path, RunRecord]:
         except UsageError as error:
             if not os.path.lexists(path):  # or else another run has just taken that number
                 raise UsageError(f"{error}. Name another place with -o") from None
-
-
-def _conclude(options: Namespace, record: RunRecord, is_script: bool) -> bool:
-    """Prints the report; returns whether --expect-no-gpu failed."""
-    from kernelprof.formats.kprof import reader as kprof
-
-    folder, run = record.folder, record.name
-    sources = kprof.sources(folder, run=run)
-    unwanted = options.quiet or options.expect_no_gpu or record.launcher.is_one_of_many
-    # A command's standard output is its own, unless a format is asked for.
-    out = sys.stdout if options.format or is_script else sys.stderr
-    if out and (options.format or not unwanted):
-        files = (*folder.glob(f"*/{run}.*"), *record.spools.glob("*"))
-        is_large = sum(file.stat().st_size for file in files) > _MOST_BYTES_ADVISED_ON
-        # A reader that has gone away must not change the program's exit status.
-        with contextlib.suppress(BrokenPipeError), open(out.fileno(), "w", closefd=False) as file:
-            file.write(_report(sources, options.format == "json", is_large, file))
-    return options.expect_no_gpu and _used_the_gpu(sources)
-
-
-def _report(sources: list[Source], as_json: bool, is_large: bool, file: TextIO) -> str:
-    from kernelprof.analysis.statistics import Overview
-    from kernelprof.formats.reader import read_sources
-    from kernelprof.report.documents import stats_document
-    from kernelprof.report.terminal.advice import print_advice
-    from kernelprof.report.terminal.console import console_for
-    from kernelprof.report.terminal.stats import print_stats
-    from kernelprof.report.terminal.summary import print_summary, summary_document
-    from kernelprof.rules.advice import Advice
-    from kernelprof.rules.engine import advise
-    from kernelprof.stats.summary import summarise
-
-    console = console_for(file)
-    with console.capture() as text:  # Rich would answer a broken pipe by exiting
-        console.print()
-        if is_large:
-            summary = summarise(sources)
-            advice = Advice(
-                notes=["The profile is large; `kernelprof analyze` gives advice on it."]
-            )
-            recording, document = summary.facts, stats_document(summary)
-            print_stats(console, summary, top=20)
-        else:
-            overview = Overview(recording := read_sources(sources))
-            advice, document = advise(recording), summary_document(overview)
-            print_summary(console, overview)
-        print_advice(console, advice, recording)
-    # One line, the last, as the program's own output comes before it.
-    return f"\n{json.dumps(document | advice.to_dict())}\n" if as_json else text.get()
-
-
-def _used_the_gpu(sources: list[Source]) -> bool:
-    from kernelprof.analysis.callers import gpu_use
-    from kernelprof.formats.spool.reader import UNTRACED, UNWRITTEN
-    from kernelprof.report.terminal.console import console_for
-    from kernelprof.report.terminal.stats import print_callers
-    from kernelprof.stats.summary import summarise
-
-    summary = summarise(sources, ["callers"])
-    if not summary.causes:
-        if any(UNTRACED in w or UNWRITTEN in w for w in summary.facts.warnings):
-            raise UsageError(f"--expect-no-gpu cannot tell. {' '.join(summary.facts.warnings)}")
-        return False
-    first = summary.causes[0]
-    through = f", through {first.library}" if first.library else ""
-    say(
-        f"no GPU use was expected, but the program {gpu_use(summary.causes)}. The first caller "
-        f"was {first.caller or 'not recorded'}{through}."
-    )
-    if sys.stderr:
-        print_callers(console_for(sys.stderr), summary.causes, top=10)
-    return True

@@ -5,22 +5,25 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from kernelprof.analysis.callers import gpu_use
 from kernelprof.cli.output import (
     DONE,
     between_commas,
     count_or_all,
     declare_files,
     declare_repeatable,
+    declare_scheduler,
     print_json,
     print_rows,
     say,
 )
 from kernelprof.common.errors import UsageError
+from kernelprof.report.documents import facts_document, stats_document
 from kernelprof.report.terminal.progress import ProgressLine
 
 if TYPE_CHECKING:
+    from kernelprof.analysis.analysis import Analysis
     from kernelprof.analysis.nsys_reports import Table
-    from kernelprof.stats.summary import Summary
 
 _FORMATS = ("table", "json", "csv", *(f"csv:mem={unit}" for unit in ("B", "KB", "MB", "GB")))
 
@@ -36,7 +39,7 @@ def declare(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--top", type=count_or_all, default=20, metavar="N|all", help="rows of each printed table"
     )
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="read the files on a Dask cluster")
+    declare_scheduler(parser)
     parser.add_argument(
         "-f",
         "--format",
@@ -48,10 +51,8 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    """Summarise the kernels, copies, API calls and regions of profiles. It needs no GPU."""
     from kernelprof.analysis import nsys_reports
-    from kernelprof.formats import reader
-    from kernelprof.stats.summary import USUAL, summarise
+    from kernelprof.cli.inputs import opened
 
     style, _, unit = options.format.partition(":mem=")
     names = between_commas(options.report)
@@ -60,62 +61,55 @@ def execute(options: Namespace) -> int:
     if style == "csv" and not (names or options.callers):
         names = ["cuda_gpu_kern_sum"]
     names = list(dict.fromkeys(map(nsys_reports.report_name, names)))
-    summed = {name: nsys_reports.REPORTS[name] for name in names if name != nsys_reports.TRACE}
-    wanted = [] if names or (options.callers and style != "json") else list(USUAL)
-    wanted += ["callers"] * options.callers + [*{measure: 0 for measure, _ in summed.values()}]
-
-    with ProgressLine("reading") as progress:
-        files = [file.absolute() if options.scheduler else file for file in options.files]
-        sources = reader.all_sources(files, options.rank, options.window)
-        summary = summarise(sources, wanted, progress, options.scheduler)
-        tables = {
-            name: summed[name][1](summary, unit or "MB")
-            if name in summed
-            else nsys_reports.trace(reader.read_sources(sources, progress), unit or "MB")
-            for name in names
-        }
-    printers = {"table": _print_tables, "json": _print_json, "csv": _print_csv}
-    printers[style](summary, tables, options)
+    with ProgressLine("reading") as progress, opened(options.files, options, progress) as analysis:
+        tables = {name: nsys_reports.REPORTS[name](analysis, unit or "MB") for name in names}
+        # All is worked out before anything is printed, while the line of progress shows.
+        document = facts_document(analysis.facts)
+        if not names and (style == "json" or not options.callers):
+            document = stats_document(analysis)
+        if options.callers:
+            document |= {
+                "gpu_use": gpu_use(analysis.causes),
+                "callers": list(map(vars, analysis.causes)),
+            }
+    if style == "json":
+        print_json(
+            document
+            | {
+                name: [dict(zip(it.header, row, strict=True)) for row in it.rows]
+                for name, it in tables.items()
+            }
+        )
+    else:
+        (_print_csv if style == "csv" else _print_tables)(analysis, tables, options)
     return DONE
 
 
-def _print_tables(summary: Summary, tables: dict[str, Table], options: Namespace) -> None:
+def _print_tables(analysis: Analysis, tables: dict[str, Table], options: Namespace) -> None:
     from kernelprof.report.terminal import stats
     from kernelprof.report.terminal.console import console_for
-    from kernelprof.report.terminal.origin import print_source, print_warnings
+    from kernelprof.report.terminal.origin import print_origin, print_warnings
 
     console = console_for()
     if not (tables or options.callers):
-        stats.print_stats(console, summary, options.top)
+        stats.print_stats(console, analysis, options.top)
         return
-    print_source(console, summary.facts, summary.used_devices)
+    print_origin(console, analysis)
     if options.callers:
-        stats.print_callers(console, summary.causes, options.top)
+        stats.print_callers(console, analysis.causes, options.top)
     for name, table in tables.items():
         stats.print_report(console, name, table, options.top)
-    print_warnings(console, summary.facts.warnings)
+    print_warnings(console, analysis.facts.warnings)
 
 
-def _print_json(summary: Summary, tables: dict[str, Table], options: Namespace) -> None:
-    from kernelprof.analysis.callers import gpu_use
-    from kernelprof.report.documents import facts_document, stats_document
-
-    document = facts_document(summary.facts) if tables else stats_document(summary)
-    for name, table in tables.items():
-        document[name] = [dict(zip(table.header, row, strict=True)) for row in table.rows]
-    if options.callers:
-        document |= {"gpu_use": gpu_use(summary.causes), "callers": list(map(vars, summary.causes))}
-    print_json(document)
-
-
-def _print_csv(summary: Summary, tables: dict[str, Table], options: Namespace) -> None:
+def _print_csv(analysis: Analysis, tables: dict[str, Table], options: Namespace) -> None:
     from kernelprof.analysis.callers import Cause
     from kernelprof.cli.output import print_csv
 
     if options.callers:
-        print_csv(Cause, summary.causes)
+        print_csv(Cause, analysis.causes)
     for index, table in enumerate(tables.values()):
         print(end="\n" if index else "")
         print_rows(*table)
-    for warning in summary.facts.warnings:
+    for warning in analysis.facts.warnings:
         say(warning)

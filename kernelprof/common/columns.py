@@ -1,7 +1,6 @@
-"""Arrow columns to and from NumPy arrays.
+"""The column types of our tables, and the NumPy arrays that stand for them.
 
-They go through buffers because `pyarrow.array` and `to_numpy` import pandas wherever it is
-installed, which takes longer than reading and analysing a report.
+A column of text is a dictionary, so that a name of a thousand letters takes four bytes a row.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -9,76 +8,48 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
 TEXT = pa.dictionary(pa.int32(), pa.string())
 SHAPE = pa.list_(pa.int32())
-
 #: Stands for null among integers, where a float would round a Unix time.
 NULL = -(2**63)
-
-
-def _bits(flags: Array) -> pa.Buffer:
-    return pa.py_buffer(np.packbits(flags, bitorder="little"))
-
-
-def numbers(values: Array, absent: Array | None = None) -> pa.Array:
-    """Integers, floats or booleans; null where `absent`."""
-    data = _bits(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
-    valid = None if absent is None else _bits(~absent)
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
-
-
-def floats(values: Array) -> pa.Array:
-    """Null for NaN."""
-    return numbers(values, np.isnan(values))
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def integers(values: Array) -> pa.Array:
     """Null for NULL."""
-    return numbers(values, values == NULL)
+    return pa.array(values, mask=values == NULL)
 
 
 def repeated(value: str | int | None, kind: pa.DataType, rows: int) -> pa.Array:
-    if value is None:
-        return pa.nulls(rows, kind)
-    if isinstance(value, str):
-        return pa.DictionaryArray.from_arrays(numbers(np.zeros(rows, np.int32)), strings([value]))
-    return numbers(np.full(rows, value, _dtype(kind)))
-
-
-def strings(items: Sequence[str]) -> pa.Array:
-    encoded = [item.encode() for item in items]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(items), buffers)
+    if kind == TEXT and not isinstance(value, int):
+        return texts(np.zeros(rows, np.int32), [value])
+    return pa.repeat(pa.scalar(value, kind), rows)
 
 
 def texts(indices: Array, choices: Sequence[str | None]) -> pa.Array:
     """`choices[i]` for each index; null for -1 and for None."""
-    distinct: dict[str, int] = {}
-    code_of = [-1 if text is None else distinct.setdefault(text, len(distinct)) for text in choices]
-    codes = np.array([*code_of, -1], np.int32)[indices]
-    return pa.DictionaryArray.from_arrays(
-        numbers(np.maximum(codes, 0), codes < 0), strings(list(distinct))
-    )
+    return pa.array([*choices, None], TEXT).take(np.where(indices < 0, len(choices), indices))
+
+
+def _encode(values: Array) -> tuple[Array, Array]:
+    encoded = pa.array(values).dictionary_encode()
+    return encoded.dictionary.to_numpy(), encoded.indices.to_numpy().astype(np.int64)
 
 
 def factorize(values: Array) -> tuple[Array, Array]:
     """The distinct integers, ascending, and for each value its place among them."""
-    low = int(values.min(initial=0))
-    if int(values.max(initial=0)) - low > 4 * len(values):
-        return np.unique(values, return_inverse=True)
-    offsets = values.astype(np.int64) - low  # ids lie close together, so nothing need be sorted
-    present = np.bincount(offsets) > 0
-    return np.flatnonzero(present) + low, (present.cumsum() - 1)[offsets]
+    distinct, codes = _encode(values)
+    return np.sort(distinct), distinct.argsort().argsort()[codes]
 
 
 def named(ids: Array, name_of: Callable[[int], str | None]) -> pa.Array:
     """`name_of(id)` for each id, asked once per distinct one."""
-    distinct, indices = factorize(ids)
+    distinct, indices = _encode(ids)
     return texts(indices, [name_of(identifier) for identifier in distinct.tolist()])
 
 
@@ -86,94 +57,51 @@ def shapes(extents: Array) -> pa.Array:
     """Rows of three sizes; null where they are zero."""
     if extents.min(initial=0) < 0 or extents.max(initial=0) >= 2**31:
         raise OverflowError("the size of a grid or a block is out of range")
-    offsets = np.arange(0, extents.size + 1, 3, dtype=np.int32)
-    buffers = [_bits(extents[:, 0] != 0), pa.py_buffer(offsets)]
-    sizes = numbers(extents.astype(np.int32).ravel())
-    return pa.Array.from_buffers(SHAPE, len(extents), buffers, children=[sizes])
-
-
-def _dtype(kind: pa.DataType) -> np.dtype[Any]:
-    return np.dtype(str(kind))
-
-
-def from_list(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
-    """Null for None. Raises OverflowError for an integer that `kind` cannot hold."""
-    if kind == TEXT:
-        return texts(np.arange(len(values)), values)
-    if kind == SHAPE:
-        sizes = [size for shape in values for size in shape or (0, 0, 0)]
-        return shapes(read(from_list(sizes, pa.int32())).reshape(-1, 3))
-    present = [value or 0 for value in values]
-    if pa.types.is_integer(kind) and max(map(abs, present), default=0) >> (kind.bit_width - 1):
-        raise OverflowError(f"{max(present, key=abs)} is out of range")
-    absent = np.array([value is None for value in values], bool)
-    return numbers(np.array(present, _dtype(kind)), absent)
-
-
-def _whole(column: Any) -> pa.Array:
-    if not isinstance(column, pa.ChunkedArray):
-        return column
-    return pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, column.type)
-
-
-def _read_bits(buffer: pa.Buffer, array: pa.Array) -> Array:
-    bits = np.unpackbits(np.frombuffer(buffer, np.uint8), bitorder="little")
-    return bits[array.offset : array.offset + len(array)].view(bool)
-
-
-def _filled(column: Any, dtype: type, absent: float) -> Array:
-    array = _whole(column)
-    if array.null_count == len(array):
-        return np.full(len(array), absent, dtype)
-    valid, data = array.buffers()
-    if array.type == pa.bool_():
-        stored = _read_bits(data, array)
-    else:
-        stored = np.frombuffer(data, _dtype(array.type), array.offset + len(array))[array.offset :]
-    values: Array = stored.astype(dtype)
-    if array.null_count:
-        values[~_read_bits(valid, array)] = absent
-    return values
+    offsets, absent = np.arange(0, extents.size + 1, 3), pa.array(extents[:, 0] == 0)
+    return pa.ListArray.from_arrays(offsets, extents.astype(np.int32).ravel(), mask=absent)
 
 
 def read(column: Any) -> Array:
     """Numbers or booleans as floats, with NaN for null."""
-    return _filled(column, float, np.nan)
+    return np.asarray(column.cast(pa.float64(), safe=False))
 
 
 def read_integers(column: Any) -> Array:
     """Integers or booleans, with NULL for null."""
-    return _filled(column, np.int64, NULL)
+    return np.asarray(np.require(column.cast(pa.int64()).fill_null(NULL), requirements="W"))
 
 
 def read_texts(column: Any) -> tuple[Array, list[str]]:
     """A code for each row, -1 for null, and the text of each code."""
-    array = _whole(column)
-    return _filled(array.indices, np.int32, -1), array.dictionary.to_pylist()
+    array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    return np.require(array.indices.fill_null(-1), requirements="W"), array.dictionary.to_pylist()
+
+
+def read_shapes(column: Any) -> Array:
+    """Rows of three sizes, zeros for null."""
+    array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    sizes = np.zeros((len(array), 3), np.int64)
+    sizes[np.asarray(array.is_valid())] = np.asarray(array.flatten()).reshape(-1, 3)
+    return sizes
 
 
 def to_list(column: Any) -> list[Any]:
-    """Like `to_pylist`, and many times faster for integers and texts."""
-    if column.type == TEXT:
-        codes, choices = read_texts(column)
-        return list(np.array([*choices, None], object)[codes])
-    if column.type == SHAPE:
-        return [shape if shape[0] else None for shape in read_shapes(column).tolist()]
-    values = read_integers(column)
-    return list(
-        np.where(values == NULL, np.array(None), values) if column.null_count else values.tolist()
-    )
+    """Arrow lists a dictionary fifty times as fast once it is decoded."""
+    return list((column.cast(pa.large_string()) if column.type == TEXT else column).to_pylist())
 
 
-def read_keys(*text_columns: Any) -> tuple[Array, list[tuple[str, ...]]]:
-    """A code for each row's combination of texts, and those combinations; null reads as ""."""
-    codes: Array = np.zeros(len(text_columns[0]), np.int64)
-    keys: list[tuple[str, ...]] = [()]
-    for column in text_columns:
-        own, choices = read_texts(column)
-        choices.insert(0, "")
-        pairs, codes = factorize(codes * len(choices) + own + 1)
-        keys = [(*keys[p // len(choices)], choices[p % len(choices)]) for p in pairs.tolist()]
+def read_keys(*key_columns: Any) -> tuple[Array, list[tuple[Any, ...]]]:
+    """A code for each row's combination of values, and those combinations by first appearance."""
+    codes: Array = np.zeros(len(key_columns[0]), np.int64)
+    keys: list[tuple[Any, ...]] = [()]
+    for column in key_columns:
+        own, choices = read_texts(column if column.type == TEXT else column.dictionary_encode())
+        values = [None, *choices]
+        if len(own) and own.min() == own.max():  # as most columns are, which spares hashing them
+            keys = [(*key, values[own[0] + 1]) for key in keys]
+            continue
+        pairs, codes = _encode(codes * len(values) + own + 1)
+        keys = [(*keys[p // len(values)], values[p % len(values)]) for p in pairs.tolist()]
     return codes, keys
 
 
@@ -187,24 +115,9 @@ def is_in(column: Any, wanted: Collection[str]) -> Array:
     return where(column, wanted.__contains__)
 
 
-def read_shapes(column: Any) -> Array:
-    """Rows of three sizes, zeros for null."""
-    array = _whole(column)
-    sizes = np.zeros((len(array), 3), np.int64)
-    if array.null_count < len(array):
-        valid = _read_bits(array.buffers()[0], array) if array.null_count else slice(None)
-        starts = read(array.offsets)[:-1][valid].astype(np.int64)
-        sizes[valid] = read(array.values)[starts[:, None] + np.arange(3)]
-    return sizes
-
-
 def find(needles: Array, haystack: Array) -> Array:
     """Where each first occurs, or -1."""
-    if not len(haystack):
-        return np.full(len(needles), -1)
-    order = np.argsort(haystack, kind="stable")
-    found = order[np.minimum(np.searchsorted(haystack[order], needles), len(order) - 1)]
-    return np.where(haystack[found] == needles, found, -1)
+    return np.array(pc.index_in(needles, pa.array(haystack)).fill_null(-1), np.int64)
 
 
 def runs(keys: Array) -> list[Array]:
@@ -216,6 +129,18 @@ def runs(keys: Array) -> list[Array]:
 
 def groups(column: Any) -> dict[str, Array]:
     """The rows of each text, in order of first appearance."""
-    codes, choices = read_texts(column)
-    found = sorted((rows for rows in runs(codes) if codes[rows[0]] >= 0), key=lambda rows: rows[0])
-    return {choices[codes[rows[0]]]: rows for rows in found}
+    codes, keys = read_keys(column)
+    return {keys[code][0]: rows for code, rows in enumerate(runs(codes)) if keys[code] != (None,)}
+
+
+def with_column(table: pa.Table, name: str, column: Any) -> pa.Table:
+    return table.set_column(table.schema.get_field_index(name), name, column)
+
+
+def hashed(*arrays: Array) -> Array:
+    """64 bits for each row of some columns of integers."""
+    mixed = np.zeros(len(arrays[0]), np.uint64)
+    for values in arrays:
+        mixed = (mixed + values.astype(np.uint64) + 1) * _ODD
+        mixed = (mixed ^ (mixed >> 29)) * _ODD
+    return mixed

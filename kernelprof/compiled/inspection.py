@@ -5,11 +5,12 @@ from dataclasses import asdict, dataclass
 from typing import Any, TextIO
 
 from kernelprof.common.errors import UsageError, unknown_name
+from kernelprof.common.outline import Paragraph, as_text
 from kernelprof.common.units import counted
 from kernelprof.hardware.occupancy import Occupancy, Resource
 from kernelprof.model.compiled import CompiledKernel, Kind, SourceLine, mix_text
 from kernelprof.model.finding import Finding
-from kernelprof.rules.advice import Paragraph, as_text, code_outline
+from kernelprof.rules.advice import code_outline
 
 
 @dataclass(frozen=True)

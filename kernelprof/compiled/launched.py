@@ -1,28 +1,32 @@
 """Inspects the decorated kernels that a live profile saw."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from kernelprof.common import columns
+from kernelprof.analysis.analysis import Analysis
+from kernelprof.analysis.kernels import by_name
 from kernelprof.common.errors import UsageError
 from kernelprof.compiled.build import Request
 from kernelprof.compiled.describe import describe
 from kernelprof.compiled.frontends import frontend_for, symbols_of
 from kernelprof.hardware.occupancy import ARCHITECTURES
-from kernelprof.model.compiled import NOT_INSPECTED, CompiledKernel
+from kernelprof.model.compiled import CompiledKernel
+from kernelprof.model.notice import Notice
 from kernelprof.model.recording import Recording
+from kernelprof.model.statistics import Statistics
 
 #: Each costs a compilation, so only so many are inspected, those that took longest.
 MOST_KERNELS = 10
 
 
-def with_compiled(recording: Recording, decorated: Mapping[str, Sequence[Any]]) -> Recording:
+def with_compiled(analysis: Analysis, decorated: Mapping[str, Sequence[Any]]) -> Analysis:
     """`decorated` are the frameworks' objects, by name. What fails becomes a warning."""
+    recording = analysis.facts
     inspectable = {name for name, kernels in decorated.items() if any(map(frontend_for, kernels))}
-    longest = [row for row in _longest_launched(recording) if row["name"] in inspectable]
+    longest = [row for row in _longest_launched(analysis) if row["name"] in inspectable]
     compiled = {}
     failures: dict[str, list[str]] = {}
     for launch in longest[:MOST_KERNELS]:
@@ -39,24 +43,31 @@ def with_compiled(recording: Recording, decorated: Mapping[str, Sequence[Any]]) 
         failures[f"only the {MOST_KERNELS} longest kernels are"] = [
             launch["name"] for launch in rest
         ]
-    warnings = [
-        f"{NOT_INSPECTED}{', '.join(names)}: {why.rstrip('.')}." for why, names in failures.items()
+    notices = [
+        Notice(
+            "not_inspected", f"Not inspected: the code of {', '.join(names)}: {why.rstrip('.')}."
+        )
+        for why, names in failures.items()
     ]
-    return replace(recording, compiled=compiled, warnings=(*recording.warnings, *warnings))
+    return analysis.with_facts(
+        replace(recording, compiled=compiled, notices=(*recording.notices, *notices))
+    )
 
 
-def _longest_launched(recording: Recording) -> Iterator[dict[str, Any]]:
+def _longest_launched(analysis: Analysis) -> list[dict[str, Any]]:
     """For each name, longest first, a launch of the symbol that took most time."""
-    launches = recording.launches
-    codes, keys = columns.read_keys(launches["name"], launches["symbol"])
-    times = np.bincount(codes, np.nan_to_num(columns.read(launches["duration_ns"])), len(keys))
-    first_rows = np.unique(codes, return_index=True)[1]
-    seen = set()
-    for key in np.argsort(-times, kind="stable"):
-        (launch,) = launches.slice(int(first_rows[key]), 1).to_pylist()
-        if launch["name"] not in seen and launch["timer"] != "host":
-            seen.add(launch["name"])
-            yield launch
+    series = analysis.kernels.series
+    times = series.statistics("duration_ns", lambda key: (key[0], key[2]))
+    keys = [key for key in series.first_rows if by_name(key).timer != "host"]
+    rows: dict[str, int] = {}
+    for key in sorted(
+        keys, key=lambda key: -(times.get((key[0], key[2]), Statistics()).total_ns or 0)
+    ):
+        rows.setdefault(key[0], series.first_rows[key])
+    wanted = ["name", "symbol", "device", "registers_per_thread"]
+    return list(
+        analysis.scans.launches_at(np.array([*rows.values()], np.int64), wanted).to_pylist()
+    )
 
 
 def _inspect(

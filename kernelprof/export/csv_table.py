@@ -5,7 +5,8 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.csv
 
-from kernelprof.analysis.statistics import Overview
+from kernelprof.analysis.analysis import Analysis
+from kernelprof.analysis.correlations import WORK
 from kernelprof.common import columns
 from kernelprof.common.text import not_a_formula
 from kernelprof.model.recording import Recording
@@ -13,13 +14,14 @@ from kernelprof.model.recording import Recording
 
 def write(recording: Recording, name: str, file: IO[bytes]) -> None:
     """Grids and blocks take three columns each, and launches have one for each metric."""
-    table = Overview(recording).table(name)
+    # Its launches and copies have their regions already.
+    table = recording.table(name) if name in WORK else Analysis.of(recording).table(name)
     flat = {}
     for field in table.schema:
         column = table[field.name]
         if field.type == columns.SHAPE:
             for axis, sizes in zip("xyz", columns.read_shapes(column).T, strict=True):
-                flat[f"{field.name}_{axis}"] = columns.numbers(sizes, sizes == 0)
+                flat[f"{field.name}_{axis}"] = pa.array(sizes, mask=sizes == 0)
         elif field.type == columns.TEXT:
             codes, texts = columns.read_texts(column)
             flat[field.name] = columns.texts(codes, list(map(not_a_formula, texts)))
@@ -27,5 +29,5 @@ def write(recording: Recording, name: str, file: IO[bytes]) -> None:
             flat[field.name] = column
     if name == "launches":
         for metric, values in recording.counters.by_metric(len(table)):
-            flat.setdefault(not_a_formula(metric), columns.floats(values))
+            flat.setdefault(not_a_formula(metric), pa.array(values, from_pandas=True))
     pyarrow.csv.write_csv(pa.table(flat), file)

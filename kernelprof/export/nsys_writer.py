@@ -102,7 +102,7 @@ class _Writer:
             n: columns.integers(v) if isinstance(v, np.ndarray) else v for n, v in given.items()
         }
         rows = pa.table(arrays)
-        rows = rows if chosen is None else rows.filter(columns.numbers(chosen))
+        rows = rows if chosen is None else rows.filter(pa.array(chosen))
         declared = [
             f'"{f.name}" {"TEXT" if f.type == columns.TEXT else "INTEGER"}' for f in rows.schema
         ]
@@ -216,7 +216,7 @@ class _Writer:
 
     def _write_ranges(self) -> None:
         spans, ranges = Spans(self._recording), self._recording.ranges
-        marks = ranges.filter(columns.numbers(columns.is_in(ranges["style"], [MARK])))
+        marks = ranges.filter(pa.array(columns.is_in(ranges["style"], [MARK])))
         domains: dict[str, int] = {}
         for text in columns.read_texts(ranges["domain"])[1]:
             domains[text] = len(domains) + 1

@@ -1,6 +1,5 @@
 """Writes a timeline in the Trace Event format, which Perfetto and chrome://tracing open."""
 
-import heapq
 import json
 from collections.abc import Iterator
 from itertools import islice
@@ -8,11 +7,14 @@ from typing import IO, Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
+from kernelprof.analysis.database import Database
+from kernelprof.analysis.lanes import lanes_of
 from kernelprof.analysis.memory import held_bytes
 from kernelprof.analysis.spans import Spans
 from kernelprof.common import columns
-from kernelprof.common.columns import NULL, Array, read_integers
+from kernelprof.common.columns import NULL, read_integers
 from kernelprof.formats.parts import Place, split_by_place
 from kernelprof.model.recording import SCHEMAS, Recording
 from kernelprof.model.vocabulary import MARK, PUSH_POP, api_name, operation
@@ -48,29 +50,11 @@ def write(recording: Recording, file: IO[bytes]) -> None:
     file.write(b"\n]}\n")
 
 
-def lanes_of(starts: Array, ends: Array) -> Array:
-    """Slices on one track must not overlap, but a stream's kernels and started ranges may."""
-    order = np.argsort(starts, kind="stable")
-    lanes = np.zeros(len(starts), np.int64)
-    if (starts[order][1:] >= ends[order][:-1]).all():
-        return lanes
-    busy: list[tuple[int, int]] = []
-    free: list[int] = []
-    for row, start, end in zip(
-        order.tolist(), starts[order].tolist(), ends[order].tolist(), strict=True
-    ):
-        while busy and busy[0][0] <= start:
-            heapq.heappush(free, heapq.heappop(busy)[1])
-        lanes[row] = lane = heapq.heappop(free) if free else len(busy)
-        heapq.heappush(busy, (end, lane))
-    return lanes
-
-
 class _Timeline:
     """Processes and tracks get numbers of our own, as real ones repeat across hosts."""
 
     def __init__(self, origin: int) -> None:
-        self._origin = origin
+        self._origin, self._database = origin, Database()
         self._processes: dict[Place, int] = {}
         self._tracks: dict[tuple[int, str], int] = {}
         self._pid = self._flows = 0
@@ -187,14 +171,14 @@ class _Timeline:
             at = self._at(f"thread {spans.thread[row]}: regions", int(start[row]), int(lanes[row]))
             length = int(spans.duration_ns[row]) / 1000
             yield {"ph": "X", "cat": domain or "region", "name": name, **at, "dur": length}
-        is_mark = columns.numbers(columns.is_in(part.ranges["style"], [MARK]))
+        is_mark = pa.array(columns.is_in(part.ranges["style"], [MARK]))
         for mark in part.ranges.filter(is_mark).to_pylist():
             at = self._at(f"thread {mark['thread']}: marks", mark["start_ns"])
             yield {"ph": "i", "s": "t", "cat": mark["domain"] or "mark", "name": mark["name"], **at}
 
     def _memory(self, part: Recording) -> Iterator[Event]:
         table = part.allocations
-        held = held_bytes(table)
+        held = held_bytes(part, self._database)
         for time, device, size in zip(
             *map(columns.to_list, (table["start_ns"], table["device"], held)), strict=True
         ):

@@ -1,15 +1,17 @@
-"""Tells apart the processes, and the windows of one, that share a table."""
+"""The parts of a profile, and the processes and windows that share one's tables."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 
 from kernelprof.common import columns
 from kernelprof.common.columns import Array
-from kernelprof.model.recording import PLACE, SCHEMAS, Recording
+from kernelprof.model.counters import join_counters
+from kernelprof.model.notice import joined
+from kernelprof.model.recording import PLACE, SCHEMAS, TIMERS, Recording, schema_of
 
 
 class Place(NamedTuple):
@@ -33,23 +35,40 @@ class Place(NamedTuple):
         return who if self.rank is None else f"rank {self.rank}"
 
 
+class Part(Protocol):
+    """Whole processes of a profile, of which no more is read than is asked for."""
+
+    def facts(self) -> Recording:
+        """All but the tables."""
+
+    def rows(self, name: str) -> int: ...
+
+    def pieces(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """A table's rows, at most PIECE_ROWS at a time.
+
+        Launches and copies come in the same order whichever columns are asked for.
+        """
+
+
+def read_table(part: Part, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+    pieces = list(part.pieces(name, columns))
+    return pa.concat_tables(pieces) if pieces else schema_of(name, columns).empty_table()
+
+
+def whole(part: Part) -> Recording:
+    tables = {name: read_table(part, name) for name in SCHEMAS}
+    return replace(part.facts(), **tables)
+
+
+def read_places(table: pa.Table) -> tuple[Array, list[Place]]:
+    """A code for each row, and the place of each code. The table needs only the PLACE columns."""
+    codes, keys = columns.read_keys(*(table[name] for name in PLACE))
+    return codes, [Place(*key) for key in keys]
+
+
 def rows_by_place(table: pa.Table) -> dict[Place, Array]:
-    """Ascending rows. The table needs only the PLACE columns."""
-    if not len(table):
-        return {}
-    key = np.zeros(len(table), np.int64)
-    for name in PLACE:
-        column = table[name]
-        if column.null_count == len(table):
-            continue
-        values = columns.read_texts(column)[0] if name == "host" else columns.read_integers(column)
-        if (values != values[0]).any():
-            distinct, codes = columns.factorize(values)
-            key = columns.factorize(key * len(distinct) + codes)[1]
-    return {
-        Place(*(table[name][int(rows[0])].as_py() for name in PLACE)): rows
-        for rows in columns.runs(key)
-    }
+    codes, places = read_places(table)
+    return dict(zip(places, columns.runs(codes), strict=True))
 
 
 def split_by_place(recording: Recording) -> dict[Place, Recording]:
@@ -62,7 +81,7 @@ def split_by_place(recording: Recording) -> dict[Place, Recording]:
     parts = {}
     for place in places:
         tables = {
-            name: recording.table(name).take(columns.numbers(rows[name].get(place, none)))
+            name: recording.table(name).take(pa.array(rows[name].get(place, none)))
             for name in SCHEMAS
         }
         counters = recording.counters.of_launches(rows["launches"].get(place, none))
@@ -70,18 +89,36 @@ def split_by_place(recording: Recording) -> dict[Place, Recording]:
     return parts
 
 
-def set_apart(recordings: Iterable[Recording]) -> Iterator[Recording]:
-    """Separate files may not name separate processes. The later ones then become windows."""
-    seen: set[Place] = set()
-    for count, recording in enumerate(recordings):
-        places = {place for name in SCHEMAS for place in rows_by_place(recording.table(name))}
-        if not places & seen:
-            seen |= places
-            yield recording
-            continue
-        tables = {}
-        for name, schema in SCHEMAS.items():
-            table = recording.table(name)
-            window = columns.repeated(count, PLACE["window"], len(table))
-            tables[name] = table.set_column(schema.get_field_index("window"), "window", window)
-        yield replace(recording, **tables)
+def merge_facts(parts: Sequence[Recording]) -> Recording:
+    """What holds for all the parts together, without their tables and counters."""
+
+    def distinct(attribute: str) -> tuple[Any, ...]:
+        return tuple(dict.fromkeys(item for part in parts for item in getattr(part, attribute)))
+
+    origins = [part.origin_ns for part in parts if part.origin_ns is not None]
+    sampled = [part.cpu for part in parts if part.cpu]
+    return Recording(
+        toolkit=min((part.toolkit for part in parts), key=TIMERS.index),
+        devices=distinct("devices"),
+        notices=joined(notice for part in parts for notice in part.notices),
+        dropped_records=sum(part.dropped_records for part in parts),
+        complete=all(part.complete for part in parts),
+        origin_ns=min(origins, default=None),
+        benchmarks=tuple(samples for part in parts for samples in part.benchmarks),
+        unobtainable_metrics=distinct("unobtainable_metrics"),
+        sources={name: place for part in parts for name, place in part.sources.items()},
+        languages={name: which for part in parts for name, which in part.languages.items()},
+        compiled={name: code for part in parts for name, code in part.compiled.items()},
+        cpu=sampled[0].merged(sampled[1:]) if sampled else None,
+    )
+
+
+def concatenate(parts: Sequence[Recording]) -> Recording:
+    if len(parts) == 1:
+        return parts[0]
+    tables = {
+        name: pa.concat_tables([part.table(name) for part in parts]).combine_chunks()
+        for name in SCHEMAS
+    }
+    counters = join_counters([p.counters for p in parts], [len(p.launches) for p in parts])
+    return replace(merge_facts(parts), counters=counters, **tables)

@@ -5,31 +5,29 @@ import functools
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from kernelprof.common.errors import FormatError, UsageError
 from kernelprof.formats import streams
 from kernelprof.formats.kprof.layout import read_manifest
-from kernelprof.formats.parts import set_apart
-from kernelprof.formats.source import ForeignFileError, Source, at_hand, reading
+from kernelprof.formats.parts import Part
+from kernelprof.formats.source import ForeignFileError, Source, reading, source_of
 from kernelprof.formats.validity import checking
-from kernelprof.model.recording import Part, Recording, concatenate, whole
+from kernelprof.model.notice import Notice
+from kernelprof.model.recording import Recording
 
 _ZIP, _NCU, _SQLITE = b"PK\3\4", b"NVR\0", b"SQLite format 3\0"
 _NSYS_REPORT = b"NVIDIA Tegra Profiler Report"
 _JSON = re.compile(r'\s*(\{\s*"|\[\s*\{)')
 _IN_A_FOLDER = re.compile(r"[^.].*\.((json|sqlite)(\.gz)?|kprof(\.zip)?|ncu-rep|nsys-rep)")
 
-#: Told how many parts are done, of how many.
-Progress = Callable[[int, int], None]
-
 
 def sources(path: Path, rank: int | None = None, window: int | None = None) -> list[Source]:
     """The parts of a file, a profile or a folder of them."""
     return [
-        Source(source.name, functools.partial(checking, origin, source.open))
+        source._replace(name=str(origin), open=functools.partial(checking, origin, source.open))
         for origin, source in _sources(path, rank, window)
     ]
 
@@ -58,30 +56,6 @@ def all_sources(
     """A file that is named twice counts once."""
     distinct = {os.path.realpath(path): path for path in paths}.values()
     return [source for path in distinct for source in sources(path, rank, window)]
-
-
-def read(path: Path, rank: int | None = None, window: int | None = None) -> Recording:
-    return read_sources(sources(path, rank, window))
-
-
-def read_sources(found: Sequence[Source], progress: Progress | None = None) -> Recording:
-    """All of them as one, in memory."""
-    parts = list(_each_whole(found, progress))
-    with reading(found[0].name):
-        recording = concatenate(list(set_apart(parts))) if parts[1:] else parts[0]
-        if not len(recording.ranges):
-            return recording
-        from kernelprof.analysis.spans import with_ranges_named
-
-        return with_ranges_named(recording)
-
-
-def _each_whole(found: Sequence[Source], progress: Progress | None) -> Iterator[Recording]:
-    for done, source in enumerate(found):
-        if progress:
-            progress(done, len(found))
-        with source.open() as part:
-            yield whole(part)
 
 
 def _is_profile(path: Path) -> bool:
@@ -114,11 +88,11 @@ def _of_member(path: Path) -> list[tuple[Path, Source]]:
         return [(path, Source(str(path), functools.partial(_open_member, path)))]
     else:
         part = _passed_over(path, "is not a plain file")
-    return [(path, Source(str(path), functools.partial(at_hand, part)))]
+    return [(path, source_of(part, str(path)))]
 
 
 def _passed_over(path: Path, reason: str) -> Recording:
-    return Recording("host", warnings=(f"{path} {reason}, and was passed over.",))
+    return Recording("host", notices=(Notice("other", f"{path} {reason}, and was passed over."),))
 
 
 @contextlib.contextmanager

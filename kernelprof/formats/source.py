@@ -1,6 +1,7 @@
 """A part of a profile that has not been opened yet. It can be sent to another process."""
 
 import contextlib
+import functools
 import os
 import zlib
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from kernelprof.common.errors import FormatError, KernelprofError
 from kernelprof.common.input_limits import LimitError
-from kernelprof.model.recording import Part
+from kernelprof.formats.parts import Part
 
 #: What a reader meets where a file's values are not of the kind, or in the range, that it expects.
 DAMAGE = (pa.ArrowException, ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
@@ -21,10 +22,12 @@ DAMAGE = (pa.ArrowException, ValueError, LookupError, TypeError, AttributeError,
 class Source(NamedTuple):
     name: str
     open: Callable[[], AbstractContextManager[Part]]
+    #: Whether it lies in Parquet files, of which a column is quick to read again.
+    is_packed: bool = False
 
 
 @contextlib.contextmanager
-def at_hand(part: Part) -> Iterator[Part]:
+def _at_hand(part: Part) -> Iterator[Part]:
     yield part
 
 
@@ -51,3 +54,8 @@ def reading(path: Path | str, *damage: type[Exception]) -> Iterator[None]:
         raise FormatError(f"cannot read {error.filename or path}: {reason}") from None
     except damaged as error:
         raise FormatError(f"{path} is cut off or damaged: {error}") from None
+
+
+def source_of(part: Part, name: str = "the profile") -> Source:
+    """For a part that is open already."""
+    return Source(name, functools.partial(_at_hand, part))

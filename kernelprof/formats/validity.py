@@ -1,6 +1,7 @@
 """Holds what any reader made to what statistics, rules and writers take for granted."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -9,10 +10,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from kernelprof.analysis.unrecorded import with_unrecorded
 from kernelprof.common import columns
-from kernelprof.common.columns import NULL
+from kernelprof.common.columns import NULL, Array
 from kernelprof.common.input_limits import (
     EARLIEST_NS,
     LATEST_NS,
@@ -20,9 +21,11 @@ from kernelprof.common.input_limits import (
     MOST_TOTAL,
     check_devices,
 )
+from kernelprof.formats.parts import Part
 from kernelprof.formats.source import DAMAGE, reading
+from kernelprof.model import notice
 from kernelprof.model.device import Device
-from kernelprof.model.recording import TIMERS, Part, Recording, joined_warnings, untimed_warning
+from kernelprof.model.recording import TIMERS, Recording, schema_of
 from kernelprof.model.samples import Samples
 from kernelprof.model.vocabulary import COPY_KINDS, MEMSET, STYLES
 
@@ -36,23 +39,44 @@ _NEVER_NULL = {
 }
 _WORDS = {"timer": TIMERS, "kind": (*COPY_KINDS, MEMSET), "style": STYLES}
 _TIMED = ("launches", "copies", "api")
+_SPAN = ("start_ns", "duration_ns")
 _AMOUNTS = ("duration_ns", "host_ns", "gpu_ns", "bytes")
 
 
 @contextlib.contextmanager
 def checking(path: Path, open_part: Callable[[], AbstractContextManager[Part]]) -> Iterator[Part]:
     with reading(path, *DAMAGE), open_part() as part:
-        yield _Checked(part)
+        yield _Checked(path, part)
 
 
 class _Checked:
-    """Raises ValueError for what cannot be."""
+    """Raises FormatError for what cannot be."""
 
-    def __init__(self, part: Part) -> None:
-        self._part = part
-        self._untimed: dict[str, int] = {}
+    def __init__(self, path: Path, part: Part) -> None:
+        self._path, self._part = path, part
 
     def facts(self) -> Recording:
+        with reading(self._path, *DAMAGE):
+            return self._facts()
+
+    def rows(self, name: str) -> int:
+        with reading(self._path, *DAMAGE):
+            return self._part.rows(name)
+
+    def pieces(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        wanted = list(schema_of(name, columns).names)
+        is_timed = name in _TIMED and "duration_ns" in wanted
+        read = columns and list(dict.fromkeys([*wanted, *["start_ns"] * is_timed]))
+        totals: defaultdict[str, float] = defaultdict(float)
+        with reading(self._path, *DAMAGE):
+            for piece in self._part.pieces(name, read):
+                piece = (_without_false_times(piece) if is_timed else piece).select(wanted)
+                for index, field in enumerate(piece.schema):
+                    if (mended := _mended(name, field.name, piece[index], totals)) is not None:
+                        piece = piece.set_column(index, field, mended)
+                yield piece
+
+    def _facts(self) -> Recording:
         facts = self._part.facts()
         check_devices(len(facts.devices))
         for device in facts.devices:
@@ -62,59 +86,49 @@ class _Checked:
         _require(_is_within(facts.dropped_records, 0, MOST_TOTAL), "the count of dropped records")
         if facts.origin_ns is not None:
             _require(_is_within(facts.origin_ns, EARLIEST_NS, LATEST_NS), "its starting time")
-        if untimed := sum(self._untimed.values()):
-            warnings = joined_warnings([*facts.warnings, untimed_warning(untimed)])
-            facts = replace(facts, warnings=warnings)
-        return with_unrecorded(facts, self)
+        pieces = (p for name in _TIMED for p in self._part.pieces(name, _SPAN))
+        if untimed := sum(int(_false_times(piece).sum()) for piece in pieces):
+            facts = replace(facts, notices=notice.joined([*facts.notices, notice.untimed(untimed)]))
+        return facts
 
-    def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        table = self._part.table(name, columns)
-        if name in _TIMED and "duration_ns" in table.column_names:
-            table = self._without_false_times(name, table)
-        for index, field in enumerate(table.schema if len(table) else ()):
-            if (mended := self._column(name, field.name, table[index])) is not None:
-                table = table.set_column(index, field, mended)
-        return table
 
-    def _without_false_times(self, name: str, table: pa.Table) -> pa.Table:
-        """The GPU's timestamps can run backwards, and are both zero for what it could not time."""
-        durations = columns.read_integers(table["duration_ns"])
-        false = (durations <= 0) & (durations != NULL)
-        if false.any():
-            has_starts = "start_ns" in table.column_names
-            starts = (table if has_starts else self._part.table(name, ["start_ns"]))["start_ns"]
-            false &= (durations < 0) | (columns.read_integers(starts) == 0)
-        self._untimed[name] = int(false.sum())
-        for index, field in enumerate(table.schema if false.any() else ()):
-            if field.name in ("start_ns", "duration_ns"):
-                values = np.where(false, NULL, columns.read_integers(table[index]))
-                table = table.set_column(index, field, columns.integers(values))
-        return table
+def _false_times(table: pa.Table) -> Array:
+    """The GPU's timestamps can run backwards, and are both zero for what it could not time."""
+    starts, durations = (columns.read_integers(table[name]) for name in _SPAN)
+    return np.asarray(((durations < 0) & (durations != NULL)) | ((durations == 0) & (starts == 0)))
 
-    def _column(self, table: str, name: str, column: Any) -> pa.Array | None:
-        """Returns another if some values only count as not measured."""
-        what = f"a {name} among its {table}"
-        if name in _NEVER_NULL[table] and column.null_count:
-            raise ValueError(f"{what} is missing")
-        if column.null_count == len(column):
-            return None
-        if name in _WORDS:
-            _require(set(columns.read_texts(column)[1]) <= {*_WORDS[name]}, what)
-        elif column.type == pa.float64():  # declared work, which is whatever the program said
-            values = columns.read(column)
-            absent = ~((values >= 0) & (values < MOST_COUNTER))
-            return columns.numbers(values, absent) if absent.sum() > column.null_count else None
-        elif name == "start_ns":
-            values = columns.read_integers(column)
-            early = np.count_nonzero(values < EARLIEST_NS)
-            _require(early == column.null_count and values.max() <= LATEST_NS, what)
-        elif name in _AMOUNTS:
-            values = columns.read_integers(column)
-            _require(values.sum(dtype=float, where=values > 0) <= MOST_TOTAL, what)
-            if np.count_nonzero(values < 0) > column.null_count:
-                _require(name == "gpu_ns", what)  # a sum of times that ran backwards
-                return columns.integers(np.where(values < 0, NULL, values))
+
+def _without_false_times(table: pa.Table) -> pa.Table:
+    false = _false_times(table)
+    for name in _SPAN if false.any() else ():
+        table = columns.with_column(table, name, pc.if_else(false, None, table[name]))
+    return table
+
+
+def _mended(table: str, name: str, column: Any, totals: dict[str, float]) -> pa.Array | None:
+    """Another column, if some values only count as not measured. `totals` run over all pieces."""
+    what = f"a {name} among its {table}"
+    if name in _NEVER_NULL[table] and column.null_count:
+        raise ValueError(f"{what} is missing")
+    if column.null_count == len(column):
         return None
+    if name in _WORDS:
+        _require(set(columns.read_texts(column)[1]) <= {*_WORDS[name]}, what)
+    elif column.type == pa.float64():  # declared work, which is whatever the program said
+        values = columns.read(column)
+        absent = ~((values >= 0) & (values < MOST_COUNTER))
+        return pa.array(values, mask=absent) if absent.sum() > column.null_count else None
+    elif name == "start_ns":
+        first, last = pc.min_max(column).as_py().values()
+        _require(first >= EARLIEST_NS and last <= LATEST_NS, what)
+    elif name in _AMOUNTS:
+        values = columns.read_integers(column)
+        totals[name] += values.sum(dtype=float, where=values > 0)
+        _require(totals[name] <= MOST_TOTAL, what)
+        if np.count_nonzero(values < 0) > column.null_count:
+            _require(name == "gpu_ns", what)  # a sum of times that ran backwards
+            return pa.array(values, mask=values < 0)
+    return None
 
 
 def _require(holds: object, what: str) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Container, Iterable
 from typing import Any
 
 from kernelprof.common.input_limits import LEAST_COUNTER, MOST_COUNTER
+from kernelprof.hardware import limits
 from kernelprof.hardware.metric_names import OF_ELAPSED
-from kernelprof.rules import limits
 
 SECTOR_BYTES = 32
 DRAM_BYTES = "dram__bytes.sum"

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Mapping
 
+from kernelprof.hardware.limits import WAVES
 from kernelprof.hardware.metric_names import BLOCK_LIMITS
 from kernelprof.hardware.occupancy import (
     ARCHITECTURES,
@@ -15,7 +16,6 @@ from kernelprof.hardware.occupancy import (
     reserved_shared_bytes,
 )
 from kernelprof.model.device import Device
-from kernelprof.rules.limits import WAVES
 
 Shape = tuple[int, ...]
 

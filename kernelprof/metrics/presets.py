@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 
-from kernelprof.hardware import derived
+from kernelprof.hardware import derived, limits
 from kernelprof.hardware.metric_names import (
     DEVICE_LEVEL,
     DRAM_RATE,
@@ -12,7 +12,6 @@ from kernelprof.hardware.metric_names import (
     of_elapsed,
 )
 from kernelprof.metrics.catalogue import Catalog
-from kernelprof.rules import limits
 from kernelprof.rules.custom import all_rules
 from kernelprof.rules.engine import cc_of, wanted_metrics
 

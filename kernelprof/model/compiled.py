@@ -9,9 +9,6 @@ from typing import Literal
 
 from kernelprof.model.language import Language
 
-#: How a warning starts that says why a decorated kernel's code is missing.
-NOT_INSPECTED = "Not inspected: the code of "
-
 #: What an instruction does. "load" and "store" are of global memory.
 Kind = Literal[
     "fp64",

@@ -11,6 +11,9 @@ from kernelprof.common import columns
 from kernelprof.common.columns import Array
 from kernelprof.common.input_limits import MOST_COUNTER, check_counters
 
+#: As a table. `launch` is a row of the launches.
+COUNTERS = pa.schema({"launch": pa.int64(), "metric": columns.TEXT, "value": pa.float64()})
+
 
 def unmeasured(launches: int, metrics: int) -> Array:
     """A matrix to fill in."""
@@ -63,12 +66,10 @@ class CounterTable:
     def medians(self, launches: Array) -> dict[str, float]:
         """Of each metric that any of those launches has."""
         values = self.values[self._rows_of(launches)]
-        if not len(values):
-            return {}
-        # NaN sorts last, so the middle of each column's measured values is found by their count.
-        values.sort(axis=0)
-        counts, column = np.count_nonzero(values == values, axis=0), np.arange(len(self.names))
-        middle = (values[(counts - 1) // 2, column] + values[counts // 2, column]) / 2
+        measured = ~np.isnan(values).all(axis=0)
+        middle = np.full(len(self.names), np.nan)
+        if measured.any():
+            middle[measured] = np.nanmedian(values[:, measured], axis=0)
         return self._named(middle)
 
     def of(self, launch: int) -> dict[str, float]:
@@ -85,14 +86,20 @@ class CounterTable:
             values[self.launches] = measured
             yield name, values
 
+    def to_table(self) -> pa.Table:
+        """A row for each value that was measured."""
+        row, column = np.nonzero(~np.isnan(self.values))
+        cells = self.launches[row], columns.texts(column, self.names), self.values[row, column]
+        return pa.table(list(cells), schema=COUNTERS)
+
     def to_column(self, rows: int) -> pa.Array:
         """A map from name to value for each of `rows` launches; null for those with none."""
         measured = ~np.isnan(self.values)
         sizes = np.zeros(rows + 1, np.int32)
         sizes[self.launches + 1] = measured.sum(axis=1)
-        offsets = columns.numbers(sizes.cumsum(dtype=np.int32), np.append(sizes[1:] == 0, False))
-        keys = columns.strings(self.names).take(columns.numbers(measured.nonzero()[1]))
-        return pa.MapArray.from_arrays(offsets, keys, columns.numbers(self.values[measured]))
+        offsets = pa.array(sizes.cumsum(dtype=np.int32), mask=np.append(sizes[1:] == 0, False))
+        keys = pa.array(self.names, pa.string()).take(pa.array(measured.nonzero()[1]))
+        return pa.MapArray.from_arrays(offsets, keys, pa.array(self.values[measured]))
 
 
 def join_counters(parts: Sequence[CounterTable], sizes: Sequence[int]) -> CounterTable:

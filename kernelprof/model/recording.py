@@ -1,28 +1,25 @@
 """The tables that every source ends in. A value that was not measured is null."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
-from kernelprof.common.columns import SHAPE, TEXT, from_list
+from kernelprof.common.columns import SHAPE, TEXT, read_shapes, shapes, with_column
 from kernelprof.model.compiled import CompiledKernel
-from kernelprof.model.counters import CounterTable, join_counters
+from kernelprof.model.counters import CounterTable
+from kernelprof.model.cpu import CpuProfile
 from kernelprof.model.device import Device
 from kernelprof.model.language import Language
+from kernelprof.model.notice import Notice
 from kernelprof.model.samples import Samples
-
-if TYPE_CHECKING:
-    from kernelprof.model.cpu import CpuProfile
 
 #: What may time a launch, best first.
 TIMERS = ("cupti", "nsys", "pytorch", "ncu", "event", "host")
 
-#: How the warnings start that say why a recording is not `complete`. They come first.
-INCOMPLETE = "The profile is incomplete: "
-
+#: A large table is read, and worked on, so many rows at a time.
+PIECE_ROWS = 1 << 19
 #: These tell one stretch of one process from the others; correlation ids are unique within it.
 PLACE = {"host": TEXT, "pid": pa.int32(), "rank": pa.int32(), "window": pa.int32()}
 
@@ -136,22 +133,6 @@ SCHEMAS = {
 }
 
 
-_UNTIMED = " of the records have no time and are left out of the statistics."
-
-
-def untimed_warning(count: int) -> str:
-    return f"{count:,}{_UNTIMED}"
-
-
-def joined_warnings(warnings: Iterable[str]) -> tuple[str, ...]:
-    """Each once, with the counts of untimed records added up, and the incomplete first."""
-    given = list(warnings)
-    counts = {w: re.fullmatch(rf"(\d[\d,]{{0,25}}){_UNTIMED}", w) for w in given}
-    untimed = sum(int(found[1].replace(",", "")) for w in given if (found := counts[w]))
-    distinct = dict.fromkeys(untimed_warning(untimed) if counts[w] else w for w in given)
-    return tuple(sorted(distinct, key=lambda warning: not warning.startswith(INCOMPLETE)))
-
-
 def make_table(schema: pa.Schema, rows: int, columns: Mapping[str, Any]) -> pa.Table:
     """A table of `schema` from Arrow arrays; the columns not given are null."""
 
@@ -169,14 +150,15 @@ def schema_of(table: str, columns: Sequence[str] | None) -> pa.Schema:
 
 
 def table_from_rows(schema: pa.Schema, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
-    """Raises OverflowError for an integer that its column cannot hold."""
-    given = {name for row in rows for name in row}
-    arrays = {
-        name: from_list([row.get(name) for row in rows], kind)
-        for name, kind in zip(schema.names, schema.types, strict=True)
-        if name in given
-    }
-    return make_table(schema, len(rows), arrays)
+    """Raises OverflowError or ArrowInvalid for an integer that its column cannot hold."""
+    table = pa.Table.from_pylist(list(rows), schema)
+    for name in (column.name for column in schema if column.type == SHAPE):
+        table = with_column(table, name, shapes(read_shapes(table[name])))  # zeros mean unknown
+    return table
+
+
+def in_pieces(table: pa.Table) -> Iterator[pa.Table]:
+    return (table.slice(first, PIECE_ROWS) for first in range(0, len(table), PIECE_ROWS))
 
 
 def _no_rows(schema: pa.Schema) -> Callable[[], pa.Table]:
@@ -195,9 +177,9 @@ class Recording:
     allocations: pa.Table = field(default_factory=_no_rows(ALLOCATIONS))
     counters: CounterTable = field(default_factory=CounterTable)
     devices: tuple[Device, ...] = ()
-    warnings: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     dropped_records: int = 0
-    #: False if the program failed, or its records were cut off. A warning says which.
+    #: False if the program failed, or its records were cut off. A notice says which.
     complete: bool = True
     #: The Unix time at which recording began.
     origin_ns: int | None = None
@@ -210,7 +192,11 @@ class Recording:
     languages: Mapping[str, Language] = field(default_factory=dict)
     #: By kernel name: of each decorated kernel, the specialisation that took most time.
     compiled: Mapping[str, CompiledKernel] = field(default_factory=dict)
-    cpu: "CpuProfile | None" = None
+    cpu: CpuProfile | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        return [notice.message for notice in self.notices]
 
     def device(self, index: int | None) -> Device | None:
         """None too if processes gave that number to different kinds of GPU."""
@@ -224,58 +210,8 @@ class Recording:
         table = getattr(self, name)
         return table if columns is None else table.select(list(columns))
 
+    def rows(self, name: str) -> int:
+        return len(self.table(name))
 
-class Part(Protocol):
-    """Whole processes of a profile, of which no more is read than is asked for."""
-
-    def facts(self) -> Recording:
-        """All but the tables. Ask last, as reading them may add warnings."""
-
-    def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table: ...
-
-
-def whole(part: Part) -> Recording:
-    tables = {name: part.table(name) for name in SCHEMAS}
-    return replace(part.facts(), **tables)
-
-
-def used_devices(part: Part, devices: Sequence[Device]) -> list[Device]:
-    """Those that ran a launch or a copy. Files also describe the machine's others."""
-    tables = (part.table(name, ["device"]) for name in ("launches", "copies") if devices)
-    used = {index for table in tables for index in table[0].unique().to_pylist()}
-    return [device for device in devices if device.index in used]
-
-
-def merge_facts(parts: Sequence[Recording]) -> Recording:
-    """What holds for all the parts together, without their tables and counters."""
-
-    def distinct(attribute: str) -> tuple[Any, ...]:
-        return tuple(dict.fromkeys(item for part in parts for item in getattr(part, attribute)))
-
-    origins = [part.origin_ns for part in parts if part.origin_ns is not None]
-    sampled = [part.cpu for part in parts if part.cpu]
-    return Recording(
-        toolkit=min((part.toolkit for part in parts), key=TIMERS.index),
-        devices=distinct("devices"),
-        warnings=joined_warnings(warning for part in parts for warning in part.warnings),
-        dropped_records=sum(part.dropped_records for part in parts),
-        complete=all(part.complete for part in parts),
-        origin_ns=min(origins, default=None),
-        benchmarks=tuple(samples for part in parts for samples in part.benchmarks),
-        unobtainable_metrics=distinct("unobtainable_metrics"),
-        sources={name: place for part in parts for name, place in part.sources.items()},
-        languages={name: which for part in parts for name, which in part.languages.items()},
-        compiled={name: code for part in parts for name, code in part.compiled.items()},
-        cpu=sampled[0].merged(sampled[1:]) if sampled else None,
-    )
-
-
-def concatenate(parts: Sequence[Recording]) -> Recording:
-    if len(parts) == 1:
-        return parts[0]
-    tables = {
-        name: pa.concat_tables([part.table(name) for part in parts]).combine_chunks()
-        for name in SCHEMAS
-    }
-    counters = join_counters([p.counters for p in parts], [len(p.launches) for p in parts])
-    return replace(merge_facts(parts), counters=counters, **tables)
+    def pieces(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        return in_pieces(self.table(name, columns))

@@ -1,9 +1,11 @@
-"""A summary as JSON has it."""
+"""Results as JSON has them."""
 
+from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
+from kernelprof.analysis.analysis import Analysis
 from kernelprof.model.recording import Recording
-from kernelprof.stats.summary import Summary
 
 
 def facts_document(facts: Recording) -> dict[str, Any]:
@@ -17,15 +19,21 @@ def facts_document(facts: Recording) -> dict[str, Any]:
     }
 
 
-def stats_document(summary: Summary) -> dict[str, Any]:
-    return {
-        "kernels": [vars(kernel) for kernel in summary.kernels()],
-        "copies": [vars(copy) for copy in summary.copies],
-        "api": [vars(call) for call in summary.api],
-        "regions": [
-            {"name": region.name, "host": vars(region.host), "gpu": region.gpu and vars(region.gpu)}
-            for region in summary.regions
-        ],
-        "memory": [vars(use) for use in summary.memory],
-        **facts_document(summary.facts),
+def _document(analysis: Analysis, kernels: Iterable[Any], regions: Iterable[Any]) -> dict[str, Any]:
+    tables = {
+        "kernels": kernels,
+        "copies": analysis.copies.values(),
+        "api": analysis.api.values(),
+        "regions": regions,
+        "memory": analysis.memory,
     }
+    listed = {name: list(map(asdict, rows)) for name, rows in tables.items()}
+    return listed | facts_document(analysis.facts)
+
+
+def stats_document(analysis: Analysis) -> dict[str, Any]:
+    return _document(analysis, analysis.kernels.times(), analysis.longest_regions)
+
+
+def summary_document(analysis: Analysis) -> dict[str, Any]:
+    return _document(analysis, analysis.kernels.statistics.values(), analysis.regions.values())

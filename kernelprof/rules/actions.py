@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
+from kernelprof.analysis.usage import Breakdown
+from kernelprof.hardware.limits import WORTHWHILE_PERCENT
 from kernelprof.model.finding import Finding
 from kernelprof.rules.advice import Advice
-from kernelprof.rules.limits import WORTHWHILE_PERCENT
-from kernelprof.stats.breakdown import Breakdown
 
 _GET_COUNTERS = (
     'Its time alone does not say what bounds it. Profile with `metrics="auto"`, '

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import PurePath
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
-from kernelprof.common.text import PROSE_WIDTH, printable, wrap
+from kernelprof.common.outline import Paragraph, as_text
 from kernelprof.common.units import counted, duration, number
 from kernelprof.model.compiled import CompiledKernel, mix_text
 from kernelprof.model.finding import Diagnosis, Finding, Skipped
@@ -16,15 +16,6 @@ _MOST_SKIPPED = 8
 _MOST_UNKNOWN = 3
 #: Longer lines of source push their instructions to the right.
 _SOURCE_WIDTH = 60
-
-
-class Paragraph(NamedTuple):
-    text: str
-    indent: int = 0
-    #: "heading", "note", "detail", a severity, "code", "marked code", or nothing.
-    role: str = ""
-    #: Of code: its line number, its source and its instructions, which `text` joins.
-    cells: tuple[str, ...] = ()
 
 
 class Advice(Sequence[Finding]):
@@ -128,18 +119,6 @@ class Advice(Sequence[Finding]):
 
     def __repr__(self) -> str:
         return as_text(self.outline()) or "No findings."
-
-
-def as_text(outline: Iterable[Paragraph]) -> str:
-    lines = []
-    for text, indent, role, cells in outline:
-        if role == "heading":
-            lines += ["", printable(text)]
-        elif cells:
-            lines.append(" " * indent + printable(text))
-        else:
-            lines += wrap(printable(text), PROSE_WIDTH, " " * indent)
-    return "\n".join(lines).strip()
 
 
 def code_outline(code: CompiledKernel, findings: Sequence[Finding]) -> Iterator[Paragraph]:

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePath
 
+from kernelprof.hardware.limits import Limits
 from kernelprof.hardware.occupancy import WARP, Occupancy
 from kernelprof.model.compiled import CompiledKernel, Kind
 from kernelprof.model.finding import Finding
 from kernelprof.model.language import Language
-from kernelprof.rules.code.located import Located
 from kernelprof.rules.code import MODULES
+from kernelprof.rules.code.located import Located
 from kernelprof.rules.launch import launch_configuration, theoretical_occupancy
-from kernelprof.rules.limits import Limits
 from kernelprof.rules.rule import Launch, Verdict
 
 #: With no measurement to say that warps are lacking, more than this is not worth a word.

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Sequence
 from types import ModuleType
 
-from kernelprof.analysis.identity import identities
-from kernelprof.common import columns
+from kernelprof.analysis.analysis import Analysis
+from kernelprof.analysis.kernels import by_name
 from kernelprof.common.lookup import matches
 from kernelprof.model.cpu import Mix
 from kernelprof.model.finding import Finding, Skipped
@@ -18,16 +18,15 @@ LEAST_SAMPLES, LEAST_SHARE = 50, 0.05
 
 
 def with_cpu_advice(
-    recording: Recording,
+    analysis: Analysis,
     globs: Sequence[str],
     rule_names: Sequence[str],
     advise_on_gpu: Callable[[Sequence[str]], Advice],
 ) -> Advice:
     """Joins the GPU's advice, on the kernels that match its globs, to the CPU's."""
-    is_on_host = columns.is_in(recording.launches["timer"], ["host"])
-    kernels = identities(recording.launches)
-    on_host = {kernel.name for kernel in kernels if is_on_host[kernel.rows].any()}
-    on_gpu = [kernel for kernel in kernels if not is_on_host[kernel.rows].all()]
+    recording, keys = analysis.facts, analysis.kernels.series.counts
+    on_host = {it.name for it in map(by_name, keys) if it.timer == "host"}
+    on_gpu = [choice.kernel for choice in analysis.chosen_launches]
     asked = {name.lower() for name in rule_names}
     rules = [rule for rule in MODULES if not asked or rule.NAME.lower() in asked]
     gpu_globs = [g for g in globs if any(k.matches(g) for k in on_gpu) or not matches(g, on_host)]

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from kernelprof.analysis.launch_values import Kernel, Sample
 from kernelprof.common.units import duration
 from kernelprof.hardware.launch_metrics import GRID_SIZE, MULTIPROCESSORS
+from kernelprof.hardware.limits import BOUND_PERCENT, DRAM, WAVES, WORTHWHILE_PERCENT, Limits
 from kernelprof.hardware.metric_names import DURATION
 from kernelprof.model.finding import Bound, Diagnosis
 from kernelprof.rules.launch import sol_bottleneck
 from kernelprof.rules.launch.sol_bottleneck import SATURATED_PERCENT
-from kernelprof.rules.limits import BOUND_PERCENT, DRAM, WAVES, WORTHWHILE_PERCENT, Limits
 from kernelprof.rules.rule import Fix, Verdict
-from kernelprof.rules.sample import Kernel, Sample
 
 #: Launching a kernel costs the host about this much.
 SHORT_LAUNCH_NS = 5_000

@@ -7,23 +7,23 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING
 
+from kernelprof.analysis.analysis import Analysis
+from kernelprof.analysis.launch_values import Kernel, LaunchValues, Sample
 from kernelprof.common.errors import UsageError, unknown_name
 from kernelprof.hardware import derived
 from kernelprof.hardware import launch_metrics as occupancy
+from kernelprof.hardware.limits import Limits
 from kernelprof.model.finding import Diagnosis, Finding, Skipped
 from kernelprof.model.language import LANGUAGES, Language
 from kernelprof.rules import custom
 from kernelprof.rules.advice import Advice
 from kernelprof.rules.diagnosis import Key, Merged, diagnose
 from kernelprof.rules.launch import sol_bottleneck
-from kernelprof.rules.limits import Limits
 from kernelprof.rules.notes import notes_on
 from kernelprof.rules.rule import Fix, Launch, Verdict
-from kernelprof.rules.sample import Kernel, Sample
 
 if TYPE_CHECKING:
     from kernelprof.model.compiled import CompiledKernel
-    from kernelprof.model.recording import Recording
 
 MINOR_GAIN_PERCENT = 2
 
@@ -84,36 +84,35 @@ def evaluate(
 
 
 def advise(
-    recording: Recording,
+    analysis: Analysis,
     kernels: Sequence[str] = (),
     rules: Sequence[str] = (),
     language: Language | None = None,
     timeline: bool = True,
 ) -> Advice:
     """On GPU kernels, the timeline and, where they were sampled, CPU kernels."""
-    on_gpu = functools.partial(_advise_on_gpu, recording, rules, language, timeline)
-    if not recording.cpu and {r.lower() for r in rules}.isdisjoint(map(str.lower, CPU_RULES)):
+    on_gpu = functools.partial(_advise_on_gpu, analysis, rules, language, timeline)
+    if not analysis.facts.cpu and {r.lower() for r in rules}.isdisjoint(map(str.lower, CPU_RULES)):
         return on_gpu(kernels)
     from kernelprof.rules.cpu_engine import with_cpu_advice
 
-    return with_cpu_advice(recording, kernels, rules, on_gpu)
+    return with_cpu_advice(analysis, kernels, rules, on_gpu)
 
 
 def _advise_on_gpu(
-    recording: Recording,
+    analysis: Analysis,
     rules: Sequence[str],
     language: Language | None,
     timeline: bool,
     kernels: Sequence[str],
 ) -> Advice:
     """On the launches that have counters, one launch of each other kernel, and the timeline."""
-    from kernelprof.analysis.sampled import Subjects
-
+    recording = analysis.facts
     _check_language(language or "cuda")
     run = _Run(rules, recording.unobtainable_metrics)
     capabilities = {device.compute_capability for device in recording.devices} or {None}
     wanted = {name: None for chip in capabilities for name in wanted_metrics(chip)}
-    subjects = Subjects(recording, [*wanted, *derived.INPUTS])
+    subjects = LaunchValues(analysis, [*wanted, *derived.INPUTS])
     for kernel in subjects.kernels(kernels, language):
         run.check(kernel)
     if rules and not run.diagnoses:
@@ -125,7 +124,7 @@ def _advise_on_gpu(
         return advice
     from kernelprof.rules.timeline_engine import check_timelines
 
-    found = check_timelines(recording, run.shown, by_name, language)
+    found = check_timelines(analysis, run.shown, by_name, language)
     if kernels and not by_name:  # the question is about those kernels
         chosen = {diagnosis.kernel for diagnosis in run.diagnoses}
         found.findings = [finding for finding in found.findings if finding.kernel in chosen]

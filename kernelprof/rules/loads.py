@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from kernelprof.hardware import limits
 from kernelprof.hardware.derived import DRAM_BYTES, SECTOR_BYTES
 from kernelprof.hardware.metric_names import DRAM_RATE, DURATION, OF_ACTIVE, OF_ELAPSED
-from kernelprof.rules import limits
 from kernelprof.rules.launch.cpi_stall import LATENCY, REASONS, STALLS
 from kernelprof.rules.launch.high_pipe_utilization import WORK
 

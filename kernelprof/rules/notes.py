@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from kernelprof.model.compiled import NOT_INSPECTED
-from kernelprof.model.refusal import counter_refusal
+from kernelprof.model.notice import messages
 
 if TYPE_CHECKING:
-    from kernelprof.analysis.sampled import Gaps
+    from kernelprof.analysis.launch_values import Gaps
     from kernelprof.model.recording import Recording
 
 _MOST_NAMES = 3
@@ -23,10 +22,10 @@ def _listed(names: list[str]) -> str:
 
 
 def notes_on(recording: Recording, gaps: Gaps, kernels: int) -> Iterator[str]:
-    refusal = counter_refusal(recording.warnings)
+    refusal = next(iter(messages(recording.notices, "no_counters")), None)
     if not kernels:
         yield f"Nothing was checked: no GPU kernel was recorded. {refusal or ''}".rstrip()
-    yield from (warning for warning in recording.warnings if warning.startswith(NOT_INSPECTED))
+    yield from messages(recording.notices, "not_inspected")
     if gaps.failed:
         yield (
             f"The measurement failed in {_listed(gaps.failed)}: a launch was replayed, and all "

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from kernelprof.hardware.limits import Condition, Limits, Metrics
 from kernelprof.model.finding import Severity, Skipped, SpeedupType
 from kernelprof.model.language import LANGUAGES, Language
 
 if TYPE_CHECKING:
     from kernelprof.model.compiled import Kind
-    from kernelprof.rules.limits import Limits
 
-#: Finite values in base units, by metric name.
-Metrics = Mapping[str, float]
 #: Nsight Compute's estimate, in percent. The engine drops one that is not positive.
 Speedup = tuple[SpeedupType, float]
 
@@ -64,14 +61,6 @@ class Verdict:
     severity: Severity = "optimization"
     #: It follows from other findings, and goes when they are fixed.
     symptom: bool = False
-
-
-class Condition(NamedTuple):
-    """The largest of some triage metrics is at least `low` and under `high`."""
-
-    metrics: Sequence[str]
-    low: float = -math.inf
-    high: float = math.inf
 
 
 class FollowUp(NamedTuple):

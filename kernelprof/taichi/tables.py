@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import pyarrow.compute as pc
 from rich.console import Console
 
+from kernelprof.analysis.analysis import Analysis
 from kernelprof.analysis.records import Record, Records
 from kernelprof.common.units import ABSENT, share
 from kernelprof.metrics.presets import spellings
@@ -51,7 +52,7 @@ def _print_counts(console: Console, recording: Recording) -> None:
 
 
 def _print_trace(console: Console, recording: Recording, metrics: list[CuptiMetric]) -> None:
-    records = Records(recording)
+    records = Records(Analysis.of(recording))
     base_ns = pc.min(recording.launches["start_ns"]).as_py()
 
     def cell(value: float | None, template: str = "{}", scale: float = 1) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numba import cuda
+from support.recordings import profile_of
 
 import kernelprof as kp
 from kernelprof.hardware.metric_names import OF_ACTIVE
@@ -57,7 +58,9 @@ def test_a_busy_fp64_pipe_points_at_its_lines():
     busy = CounterTable.from_cells(
         list(loads), np.zeros(2, int), np.arange(2), np.array([*loads.values()])
     )
-    (found,) = kp.Profile(replace(p._inspected(), counters=busy)).advice(rule="HighPipeUtilization")
+    (found,) = profile_of(replace(p._inspected().recording(), counters=busy)).advice(
+        rule="HighPipeUtilization"
+    )
     assert (found.file, found.source.strip()) == (__file__, "x[0] *= 0.3")
     assert f"fp64 instructions are at test_joined_advice.py:{found.line}." in found.message
 

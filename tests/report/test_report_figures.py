@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pytest
 from support.browser import page_data, words
+from support.recordings import analysis_of, profile_of
 from support.traces import TorchTrace, strings, write_export
 
 import kernelprof as kp
@@ -17,11 +18,11 @@ from kernelprof.hardware import roofline
 from kernelprof.model.compiled import CompiledKernel, SourceLine
 from kernelprof.model.cpu import NUMBA, SCALAR_FLOAT, UNITS, CpuProfile, Site
 from kernelprof.model.device import Device
+from kernelprof.model.notice import Notice
 from kernelprof.model.recording import LAUNCHES, Recording, table_from_rows
 from kernelprof.report.html import source
 from kernelprof.rules import loads as hardware
 from kernelprof.rules.actions import best_actions
-from kernelprof.stats.breakdown import breakdown
 
 RATE = "smsp__sass_thread_inst_executed_op_{}_pred_on.sum.per_cycle_elapsed"
 PEAK = "sm__sass_thread_inst_executed_op_{}fma_pred_on.sum.peak_sustained"
@@ -109,7 +110,7 @@ def on_an_a100(rows, **more):
     device = Device(0, "A100", (8, 0), 108, 40 << 20, 1555e9, 1.41e9)
     usual = {"name": "k", "timer": "cupti", "device": 0, "replayed": False, "duration_ns": 10**6}
     launches = table_from_rows(LAUNCHES, [usual | row for row in rows])
-    return kp.Profile(Recording("cupti", launches, devices=(device,), **more))
+    return profile_of(Recording("cupti", launches, devices=(device,), **more))
 
 
 def test_declared_work_stands_under_the_data_sheets_ceilings(written):
@@ -167,14 +168,16 @@ def test_no_moment_counts_twice(tmp_path):
         KERNEL=[on(1, 100, 400, **kernel), on(2, 300, 500, **kernel), on(1, 900, 1100, **kernel)],
         MEMCPY=[on(3, 450, 650, bytes=8, copyKind=1)],
     )
-    assert breakdown(kp.load(path)._read().recording) == (600, 150, 250, 1)
+    assert analysis_of(path).timelines.breakdown() == (600, 150, 250, 1)
 
 
 def test_gaps_are_not_called_idle_if_records_were_dropped(written):
     rows = [{"start_ns": 0}, {"start_ns": 3 * 10**6}]
     assert "Idle 50.0% 2.00 ms" in written(on_an_a100(rows))[0]
     throttled = "The GPU was throttled by its power cap."
-    text = written(on_an_a100(rows, dropped_records=7, warnings=(throttled,)))[0]
+    text = written(on_an_a100(rows, dropped_records=7, notices=(Notice("throttled", throttled),)))[
+        0
+    ]
     assert "idle time is not known" in text and "7 records; totals are too low" in text
     assert f"Throttling {throttled}" in text and "GPU 0: A100" in text
 
@@ -193,12 +196,12 @@ def test_copies_that_take_the_time_come_before_a_small_kernel(data, written):
 
 
 def test_merging_keeps_every_interval_and_its_time(data):
-    recording = kp.load(data / "traces/pytorch_nccl_2gpu.sqlite.gz")._read().recording
-    whole, merged = tracks(recording, 10**6, 99), tracks(recording, 2000, 99)
+    analysis = analysis_of(data / "traces/pytorch_nccl_2gpu.sqlite.gz")
+    whole, merged = tracks(analysis, 10**6, 99), tracks(analysis, 2000, 99)
     assert not whole.merged_below_ns
     assert sum(len(lane.items.start) for lane in merged.lanes) <= 2000
     on_gpu = [lane.items for lane in merged.lanes if lane.track.startswith("GPU")]
-    work = [columns.read(table["duration_ns"]) for table in (recording.launches, recording.copies)]
+    work = [columns.read(analysis.table(name)["duration_ns"]) for name in ("launches", "copies")]
     assert sum(items.merged.sum() for items in on_gpu) == 3442 + 926
     assert sum(items.busy.sum() for items in on_gpu) == np.concatenate(work).sum()
     for exact, coarse in zip(whole.lanes, merged.lanes, strict=True):
@@ -211,23 +214,23 @@ def test_ranks_get_their_own_lanes_and_share_a_limit_fairly(tmp_path):
         (trace := TorchTrace(rank)).kernel(10)
         trace.annotate("outer", 990, 100), trace.annotate("inner", 995, 20)
         (tmp_path / f"{rank}.json").write_text(json.dumps(trace.document()))
-    recording = kp.load(tmp_path)._read().recording
-    assert [lane[1:3] for lane in tracks(recording, 99, 99).lanes[:4]] == [
+    analysis = analysis_of(tmp_path)
+    assert [lane[1:3] for lane in tracks(analysis, 99, 99).lanes[:4]] == [
         ("GPU 0, stream 7", 0),
         ("Regions, thread 41", 0),
         ("Regions, thread 41", 1),
         ("API calls, thread 41", 0),
     ]
-    few = tracks(recording, 99, 3)
+    few = tracks(analysis, 99, 3)
     assert [lane.process[:6] for lane in few.lanes] == ["Rank 0", "Rank 1", "Rank 2"]
     assert few.omitted_tracks == 6
 
 
 def test_a_long_track_nests_as_a_short_one_does(data, monkeypatch):
-    recording = kp.load(data / "traces/cupy_power_iteration.sqlite.gz")._read().recording
-    packed = tracks(recording, 10**6, 99).lanes
+    analysis = analysis_of(data / "traces/cupy_power_iteration.sqlite.gz")
+    packed = tracks(analysis, 10**6, 99).lanes
     monkeypatch.setattr("kernelprof.analysis.tracks._MOST_PACKED", 0)
-    for lane, other in zip(packed, tracks(recording, 10**6, 99).lanes, strict=True):
+    for lane, other in zip(packed, tracks(analysis, 10**6, 99).lanes, strict=True):
         assert np.array_equal(lane.items.start, other.items.start)
 
 

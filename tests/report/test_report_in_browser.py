@@ -9,10 +9,12 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 from support import command
+from support.recordings import profile_of
 from support.traces import TorchTrace
 
 import kernelprof as kp
 from kernelprof.model.compiled import CompiledKernel, SourceLine
+from kernelprof.model.notice import Notice
 from kernelprof.report.html import page
 
 HOSTILE = '</script><img src=x onerror="alert(1)">{{7*7}}$${x}$$@{y}'
@@ -151,9 +153,11 @@ def test_hostile_text_stays_text(show, tmp_path):
     code = CompiledKernel(
         *[HOSTILE] * 3, "cuda", HOSTILE, 1, 8, 0, 0, (SourceLine(HOSTILE, 1, HOSTILE),)
     )
-    recording = profile._read().recording
-    profile = kp.Profile(
-        dataclasses.replace(recording, warnings=(HOSTILE,), compiled={HOSTILE: code})
+    recording = profile._analysis.recording()
+    profile = profile_of(
+        dataclasses.replace(
+            recording, notices=(Notice("other", HOSTILE),), compiled={HOSTILE: code}
+        )
     )
     call = {HOSTILE: lambda **_: lambda: None}
     sweep = kp.sweep(call, {HOSTILE: [HOSTILE, 2]}, max_seconds=0.02)

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import kernelprof as kp
 from kernelprof.export import files as export
-from kernelprof.formats import reader
 from kernelprof.formats.ncu.messages import message_class
 from kernelprof.model.compiled import CompiledKernel, SourceLine
 from kernelprof.model.cpu import SCALAR_FLOAT, CpuProfile, EventCount, Site
 from kernelprof.model.samples import Samples
 from kernelprof.rules.engine import wanted_metrics
+from support.recordings import read
 from support.traces import TorchTrace
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/version-1.kprof.zip"
@@ -120,11 +120,9 @@ def write_all(folder, random):
     zipfile.ZipFile(FIXTURE).extractall(job := folder / "job.kprof")
     (ranks := folder / "ranks").mkdir()
     traces = [program(random, rank).save(ranks / f"{rank}.json") for rank in range(2)]
-    export.write(
-        reader.read_sources(reader.all_sources([job, ranks])), folder / "t.sqlite", "sqlite", ""
-    )
+    export.write(read(job, ranks), folder / "t.sqlite", "sqlite", "")
     kp.load(ranks).save(folder / "ranks.kprof")
-    export.write(replace(reader.read(job, 0), **_facts()), folder / "facts.kprof", "kprof", "")
+    export.write(replace(read(job, rank=0), **_facts()), folder / "facts.kprof", "kprof", "")
     return {
         "tables": folder / "ranks.kprof",
         "facts": folder / "facts.kprof",

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from scipy.stats import binom
 from support import command, python
+from support.recordings import profile_of
 
 import kernelprof as kp
 from kernelprof.model.cpu import NUMBA, UNITS, CpuProfile, EventCount, Site
@@ -30,7 +31,7 @@ def profile(counts, available=AVX2, timer="host", **more):
     rows = [
         {"name": name, "timer": timer, "duration_ns": 1, "replayed": False} for name in cpu.kernels
     ]
-    return kp.Profile(Recording("host", table_from_rows(LAUNCHES, rows), cpu=cpu))
+    return profile_of(Recording("host", table_from_rows(LAUNCHES, rows), cpu=cpu))
 
 
 def test_verdicts_and_the_bound_on_what_was_not_seen():
@@ -147,6 +148,6 @@ def test_advice_is_narrowed_by_kernel_and_by_rule():
     assert [finding.kernel for finding in p.advice(rule="scalarkernel")] == ["k"]
     with pytest.raises(kp.UnknownNameError):
         p.advice(kernel="absent")
-    unsampled = kp.Profile(replace(p._read().recording, cpu=None))
+    unsampled = profile_of(replace(p._analysis.recording(), cpu=None))
     assert "cpu=True" in repr(unsampled.advice(rule="ScalarKernel"))
     assert tuple(module.NAME for module in cpu_rules.MODULES) == engine.CPU_RULES

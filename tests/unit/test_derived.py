@@ -6,10 +6,9 @@ import pytest
 from support.counters import WAVES, throughputs
 
 import kernelprof as kp
-from kernelprof.hardware import derived
+from kernelprof.hardware import derived, limits
 from kernelprof.hardware import launch_metrics as occupancy
 from kernelprof.hardware.occupancy import Demand, block_limits
-from kernelprof.rules import limits
 from kernelprof.rules.launch import uncoalesced_global_access as uncoalesced
 
 SHARED_LIMIT = "launch__occupancy_limit_shared_mem"

@@ -191,7 +191,8 @@ input_limits.PIPE_SECONDS = 0.1
 import kernelprof as kp
 for name in sys.argv[1:]:
     try:
-        outcome = len(kp.load(name).records)
+        (p := kp.load(name)).regions
+        outcome = len(p.records)
     except kp.FormatError as error:
         outcome = str(error)
     print(json.dumps([name, outcome]), flush=True)

@@ -13,14 +13,14 @@ import pyarrow as pa
 import pytest
 from support import fuzz, samples
 from support.counters import DURATION
+from support.recordings import profile_of, read
 
 import kernelprof as kp
 from kernelprof.export import files as export
-from kernelprof.formats import reader
 from kernelprof.hardware import derived
-from kernelprof.model import tally
 from kernelprof.model.counters import CounterTable
 from kernelprof.model.device import Device
+from kernelprof.model.notice import Notice
 from kernelprof.model.recording import SCHEMAS, Recording
 from kernelprof.model.vocabulary import COPY_KINDS, MEMORY_KINDS, MEMSET, STYLES
 from kernelprof.rules import engine
@@ -71,7 +71,7 @@ def any_recording(seed):
         "cupti",
         counters=CounterTable(("a__b.sum", "c__d.pct"), replayed, values),
         devices=(Device(1, random.choice(NAMES), (9, 0), 132, 50 << 20, 3e12),),
-        warnings=(random.choice(NAMES),),
+        notices=(Notice("other", random.choice(NAMES)),),
         dropped_records=random.choice((0, 7)),
         complete=random.random() < 0.5,
         origin_ns=ORIGIN,
@@ -89,7 +89,7 @@ def test_a_profile_keeps_everything(tmp_path, name):
     for seed in range(12):
         before = any_recording(seed)
         export.write(before, tmp_path / name, "kprof", "")
-        after = reader.read(tmp_path / name)
+        after = read(tmp_path / name)
         assert facts(after) == facts(before)
         for table in SCHEMAS:  # reading names each launch's region after the range around it
             kept = [c for c in SCHEMAS[table].names if c != "region" or not len(before.ranges)]
@@ -114,7 +114,7 @@ def test_sqlite_keeps_the_work_and_the_calls(tmp_path, name):
     for seed in range(12):
         before = any_recording(seed)
         export.write(before, tmp_path / name, "sqlite", "")
-        after = reader.read(tmp_path / name)
+        after = read(tmp_path / name)
         assert facts(after) == facts(before)
         for table, names in kept.items():
             ours, theirs = (r.table(table, names.split()).to_pylist() for r in (after, before))
@@ -202,12 +202,6 @@ def test_statistics_are_exact_whether_ranks_are_merged_or_loaded(tmp_path):
             check_statistics(k, times["launches", k["name"], k["timer"], k["replayed"]])
 
 
-def test_totals_do_not_overflow():
-    values = [2**62, 2**62 - 1, 5, 2**62]
-    part = tally.Tally.of(np.zeros(4, int), ["k"], np.array(values))
-    check_statistics(vars(tally.merge([part] * 3)["k"]), values * 3)
-
-
 def check_advice(advice):
     json.dumps(advice.to_dict(), allow_nan=False)
     prose = " ".join(paragraph.text for paragraph in advice.outline(everything=True))
@@ -250,7 +244,9 @@ def test_the_rules_on_any_launches(rounds=40):
         each = [any_counters(random, names) for _ in rows]
         values = np.array([[m.get(n, np.nan) for n in names] for m in each]).reshape(-1, len(names))
         rules |= check_advice(
-            engine.advise(replace(recording, counters=CounterTable(tuple(names), rows, values)))
+            profile_of(
+                replace(recording, counters=CounterTable(tuple(names), rows, values))
+            ).advice()
         )
     assert len(rules) >= 15
 

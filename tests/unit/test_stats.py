@@ -6,27 +6,33 @@ import json
 import statistics
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from support import command, stats
 from support.traces import TorchTrace
 
-from kernelprof.model import tally
+from kernelprof.analysis import series
+from kernelprof.analysis.database import Database
 
 
-@pytest.mark.parametrize("batch", [7, 1 << 22])
-@pytest.mark.parametrize("spread", [5, 10**6, 2**58])
-def test_merged_tallies_are_the_statistics_of_all_the_values(batch, spread, monkeypatch):
-    monkeypatch.setattr(tally, "_BATCH", batch)
+@pytest.mark.parametrize("batch", [1, 7, 1 << 22])
+@pytest.mark.parametrize("spread", [5, 10**6, 2**62])
+def test_a_series_of_pieces_has_the_statistics_of_all_the_values(batch, spread, monkeypatch):
+    monkeypatch.setattr(series, "MOST_AT_ONCE", batch)
     random = np.random.default_rng(spread)
     names, parts, everything = list("abcdefghijklmnopqrstuvwxyzABCDEFGHIJ"), [], {}
     for size in (0, 1, 50, 50, 3) if spread > 2**40 else (0, 1, 500, 300, 3):
         random.shuffle(names)
         codes, values = random.integers(-1, len(names), size), random.integers(-2, spread, size)
-        parts.append(tally.Tally.of(codes, names, values))
+        parts.append(
+            series.Piece(codes, [(name,) for name in (*names, None)], pa.table({"ns": values}))
+        )
         for code, value in zip(codes.tolist(), values.tolist(), strict=True):
             everything.setdefault(names[code] if code >= 0 else None, []).append(value)
     del everything[None]
-    merged = tally.merge(parts)
+    merged = series.Series(Database(), {"ns": pa.int64()}, parts).statistics(
+        "ns", lambda key: key[0]
+    )
     assert merged.keys() == everything.keys()
     for name, values in everything.items():
         found = merged[name]

@@ -20,8 +20,10 @@ from kernelprof.formats.kineto.json_events import Event, Trace
 from kernelprof.formats.parts import Place
 from kernelprof.formats.signatures import function_name
 from kernelprof.formats.source import DAMAGE, ForeignFileError, reading
+from kernelprof.formats.version_1 import notices_of
+from kernelprof.model import notice
 from kernelprof.model.device import UNNAMED, Device
-from kernelprof.model.recording import SCHEMAS, Recording, make_table, untimed_warning
+from kernelprof.model.recording import SCHEMAS, Recording, make_table
 from kernelprof.model.vocabulary import (
     COPY_KINDS,
     MEMORY_KINDS,
@@ -205,7 +207,7 @@ class _Gathered:
         return Recording(
             "pytorch",
             devices=tuple(map(_device, header.get("deviceProperties") or ())),
-            warnings=tuple(self._warnings(tables)),
+            notices=notices_of(self._warnings(tables)),
             origin_ns=min(firsts, default=None),
             **tables,
         )
@@ -216,7 +218,7 @@ class _Gathered:
         if untimed := self._untimed_ranges + sum(
             tables[name]["duration_ns"].null_count for name in ("launches", "copies", "api")
         ):
-            yield untimed_warning(untimed)
+            yield notice.untimed(untimed).message
         durations = columns.read_integers(tables["launches"]["duration_ns"])
         durations = durations[durations != NULL]
         if not (durations % 1000).any() and (durations < 100_000).any():
@@ -245,7 +247,7 @@ def _texts(table: str, codes: Array, names: list[str]) -> dict[str, pa.Array]:
             "full_name": given,
             "symbol": given,
             "timer": columns.repeated("pytorch", columns.TEXT, rows),
-            "replayed": columns.numbers(np.zeros(rows, bool)),
+            "replayed": pa.array(np.zeros(rows, bool)),
         }
     return {"name": given, "style": columns.repeated(PUSH_POP, columns.TEXT, rows)}
 

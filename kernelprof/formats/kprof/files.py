@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import os
 import re
 import stat
 import zipfile
@@ -15,7 +16,7 @@ import pyarrow as pa
 from kernelprof.common import input_limits
 from kernelprof.common.errors import FormatError
 from kernelprof.common.input_limits import MOST_FOLDER_DEPTH, MOST_ITEM_BYTES, LimitError
-from kernelprof.formats.kprof import layout, parquet_tables
+from kernelprof.formats.kprof import layout
 from kernelprof.formats.source import DAMAGE, reading
 
 Entry = Path | zipfile.Path
@@ -48,7 +49,9 @@ class Files:
             raise FormatError(f"{entry} is not a plain file, and is not read")
         return entry.open("rb")
 
-    def parquet(self, entry: Entry, schema: pa.Schema) -> pa.Table:
+    @contextlib.contextmanager
+    def parquet(self, entry: Entry) -> Iterator[tuple[pa.NativeFile, int]]:
+        """A table's file, and the room that it takes."""
         # Arrow's threads are never given a Python file: they may outlive an error.
         with self.open(entry) as file:
             if isinstance(entry, Path):
@@ -59,7 +62,14 @@ class Files:
                     entry.root.getinfo(entry.at).compress_size,
                 )
         with data:
-            return parquet_tables.read(data, size, schema)
+            yield data, size
+
+    def version_of(self, entry: Entry) -> object:
+        """It differs once the file has been written anew."""
+        if isinstance(entry, zipfile.Path):
+            return entry.root.getinfo(entry.at).CRC, os.stat(str(entry.root.filename)).st_size
+        status = entry.stat()
+        return status.st_mtime_ns, status.st_size
 
     def json(self, entry: Entry) -> Any:
         """An empty file is one that has just been claimed."""

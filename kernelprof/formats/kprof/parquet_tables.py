@@ -1,17 +1,25 @@
 """Reads a Parquet file into one of our tables, after checking what it says of itself."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kernelprof.common import columns, input_limits
 from kernelprof.common.input_limits import LimitError
-from kernelprof.model.recording import make_table
+from kernelprof.model.recording import PIECE_ROWS, make_table
 
 
-def read(file: Any, size: int, schema: pa.Schema) -> pa.Table:
+def rows(file: Any, size: int) -> int:
+    metadata = pq.ParquetFile(file).metadata
+    _check_size(metadata, size, set())
+    return int(metadata.num_rows)
+
+
+def pieces(file: Any, size: int, schema: pa.Schema) -> Iterator[pa.Table]:
     """The columns that the file lacks are null."""
     stated = pq.ParquetFile(file)
     kinds = dict(zip(stated.schema_arrow.names, stated.schema_arrow.types, strict=True))
@@ -24,14 +32,20 @@ def read(file: Any, size: int, schema: pa.Schema) -> pa.Table:
     _check_size(stated.metadata, size, {field.name for field in present})
     # As dictionaries, so that one long text is not copied to every row.
     texts = [field.name for field in present if field.type == columns.TEXT]
-    parquet = pq.ParquetFile(file, metadata=stated.metadata, read_dictionary=texts)
-    found = parquet.read([field.name for field in present])
-    found.validate(full=True)
-    table = make_table(schema, stated.metadata.num_rows, {f.name: found[f.name] for f in present})
-    for field in present:
-        if field.type == columns.SHAPE and not all(map(_are_shapes, table[field.name].chunks)):
-            raise ValueError(f"a {field.name} is not three sizes")
-    return table
+    parquet = pq.ParquetFile(
+        file, metadata=stated.metadata, read_dictionary=texts, pre_buffer=False
+    )
+    left = stated.metadata.num_rows
+    for batch in parquet.iter_batches(PIECE_ROWS, columns=[field.name for field in present]):
+        batch.validate(full=True)
+        table = make_table(schema, len(batch), {f.name: batch[f.name] for f in present})
+        for field in present:
+            if field.type == columns.SHAPE and not _are_shapes(table[field.name]):
+                raise ValueError(f"a {field.name} is not three sizes")
+        left -= len(batch)
+        yield table
+    if left:
+        raise ValueError("a table's counts of rows disagree")
 
 
 def _is_plain(kind: pa.DataType, wanted: pa.DataType) -> bool:
@@ -62,11 +76,6 @@ def _check_size(metadata: Any, size: int, wanted: set[str]) -> None:
     input_limits.check_expansion(unpacked, size, "a table")
 
 
-def _are_shapes(shapes: pa.Array) -> bool:
-    if shapes.null_count == len(shapes):
-        return True
-    lengths = np.diff(columns.read_integers(shapes.offsets))
-    return bool(
-        np.count_nonzero(lengths == 3) == len(shapes) - shapes.null_count
-        and columns.read_integers(shapes.values).min(initial=0) >= 0
-    )
+def _are_shapes(shapes: pa.ChunkedArray) -> bool:
+    lengths, sizes = pc.list_value_length(shapes).drop_null(), pc.list_flatten(shapes)
+    return bool((np.asarray(lengths) == 3).all() and (np.asarray(sizes) >= 0).all())

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,30 +14,26 @@ import pyarrow as pa
 from kernelprof.common import columns
 from kernelprof.common.errors import FormatError, UsageError
 from kernelprof.common.typed import typed
-from kernelprof.formats.kprof import layout
+from kernelprof.formats.kprof import layout, parquet_tables
 from kernelprof.formats.kprof.files import Entry, Files, files_of
-from kernelprof.formats.parts import Place
-from kernelprof.formats.source import Source, at_hand
+from kernelprof.formats.parts import Part, Place, concatenate
+from kernelprof.formats.source import Source, source_of
+from kernelprof.formats.version_1 import notices_of
 from kernelprof.model.compiled import CompiledKernel
-from kernelprof.model.counters import CounterTable
+from kernelprof.model.counters import COUNTERS, CounterTable
 from kernelprof.model.cpu import CpuProfile
 from kernelprof.model.device import Device
 from kernelprof.model.language import LANGUAGES
+from kernelprof.model.notice import incomplete
 from kernelprof.model.recording import (
-    INCOMPLETE,
     TIMERS,
-    Part,
     Recording,
-    concatenate,
     schema_of,
 )
 from kernelprof.model.samples import Samples
 
 if TYPE_CHECKING:
     from kernelprof.formats.spool.layout import Spool
-
-#: `launch` is a row of the same process's launches.
-COUNTERS = pa.schema({"launch": pa.int64(), "metric": columns.TEXT, "value": pa.float64()})
 
 _SPOOL = r"[^.]+\.\d+\.spool"
 
@@ -70,10 +67,11 @@ def sources(
         _check_version(path, files.json(root / layout.MANIFEST))
         # Spools first: one that is finished meanwhile is then found among the processes.
         places = dict(_unfinished(files))
+        packed = {}
         for entry in files.inside(root / layout.PROCESSES, rf"{layout.RUN_NAME}\.[^.]+\.json"):
-            places[entry.name.removesuffix(".json")] = typed(
-                [*map(files.json(entry).get, Place._fields)], Place
-            )
+            name = entry.name.removesuffix(".json")
+            places[name] = typed([*map(files.json(entry).get, Place._fields)], Place)
+            packed[name] = files.version_of(entry)
         runs = {
             entry.name.removesuffix(".json"): files.json(entry)
             for entry in files.inside(root / layout.RUNS, rf"{layout.RUN_NAME}\.json")
@@ -93,8 +91,12 @@ def sources(
             owners = {run, *(name.partition(".")[0] for name in chosen)}
             runs = {name: runs[name] | {"ranks": None} for name in runs if name in owners}
         overall = _of_runs(list(runs.values()), one_window=window is not None)
-    found = [Source(name, functools.partial(_open_process, path, name)) for name in chosen]
-    return [Source(str(path), functools.partial(at_hand, overall)), *found]
+    open_process = functools.partial(_open_process, path.absolute())
+    found = [
+        Source(name, functools.partial(open_process, name, packed.get(name)), name in packed)
+        for name in chosen
+    ]
+    return [source_of(overall, str(path)), *found]
 
 
 def _check_version(path: Path, manifest: dict[str, Any]) -> None:
@@ -138,16 +140,18 @@ def _of_runs(runs: list[dict[str, Any]], one_window: bool) -> Recording:
     notes += [str(warning) for run in runs for warning in run.get("warnings", ())]
     return Recording(
         toolkit=min((run.get("toolkit", "host") for run in runs), key=TIMERS.index, default="host"),
-        warnings=(*(f"{INCOMPLETE}{problem}." for problem in problems), *notes),
+        notices=(*(incomplete("failed", f"{it}.") for it in problems), *notices_of(notes)),
         complete=not problems,
         origin_ns=min((run["started_ns"] for run in runs if run), default=None),
     )
 
 
 @contextlib.contextmanager
-def _open_process(path: Path, name: str) -> Iterator[Part]:
+def _open_process(path: Path, name: str, version: object) -> Iterator[Part]:
     with files_of(path) as files:
         facts = files.root / layout.PROCESSES / f"{name}.json"
+        if version and not (facts.exists() and files.version_of(facts) == version):
+            raise FormatError(f"{path} has changed since it was opened; load it again")
         part = None if facts.exists() else _from_spools(files, name)
         yield part or _Process(files, name, files.json(facts))
 
@@ -167,11 +171,16 @@ class _Process:
     def __init__(self, files: Files, name: str, stated: dict[str, Any]) -> None:
         self._files, self._name, self._stated = files, name, stated
 
-    def _read(self, table: str, schema: pa.Schema) -> pa.Table:
-        return self._files.parquet(self._files.root / table / f"{self._name}.parquet", schema)
+    def _open(self, table: str) -> AbstractContextManager[tuple[pa.NativeFile, int]]:
+        return self._files.parquet(self._files.root / table / f"{self._name}.parquet")
 
-    def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        return self._read(name, schema_of(name, columns))
+    def rows(self, name: str) -> int:
+        with self._open(name) as (file, size):
+            return parquet_tables.rows(file, size)
+
+    def pieces(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        with self._open(name) as (file, size):
+            yield from parquet_tables.pieces(file, size, schema_of(name, columns))
 
     def facts(self) -> Recording:
         stated = self._stated
@@ -179,7 +188,7 @@ class _Process:
             toolkit=TIMERS[TIMERS.index(stated["toolkit"])],
             counters=self._counters(),
             devices=typed(stated["devices"], tuple[Device, ...]),
-            warnings=tuple(map(str, stated["warnings"])),
+            notices=notices_of(map(str, stated["warnings"])),
             dropped_records=int(stated["dropped_records"]),
             complete=bool(stated["complete"]),
             origin_ns=stated["origin_ns"],
@@ -194,12 +203,14 @@ class _Process:
     def _counters(self) -> CounterTable:
         if not (names := typed(self._stated["metrics"], list[str])):
             return CounterTable()
-        cells = self._read("counters", COUNTERS)
+        with self._open("counters") as (file, size):
+            pieces = parquet_tables.pieces(file, size, COUNTERS)
+            cells = pa.concat_tables([COUNTERS.empty_table(), *pieces])
         codes, metrics = columns.read_texts(cells["metric"])
         launches, values = columns.read_integers(cells["launch"]), columns.read(cells["value"])
         column_of = {name: column for column, name in enumerate(names)}
-        rows = len(self.table("launches", ["replayed"]))
-        columns.strings(names)  # raises for what JSON can spell and UTF-8 cannot
+        rows = self.rows("launches")
+        pa.array(names, pa.string())  # raises for what JSON can spell and UTF-8 cannot
         if len(column_of) < len(names) or ((codes < 0) | (launches < 0) | (launches >= rows)).any():
             raise ValueError("a counter belongs to no launch, or to no one metric")
         table = CounterTable.from_cells(

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -19,12 +18,12 @@ from kernelprof.common import columns
 from kernelprof.common.errors import FormatError, UsageError
 from kernelprof.formats.kprof import layout, locks
 from kernelprof.formats.kprof.files import files_of
-from kernelprof.formats.kprof.reader import COUNTERS, by_process, open_spools
-from kernelprof.formats.parts import Place, split_by_place
+from kernelprof.formats.kprof.reader import by_process, open_spools
+from kernelprof.formats.parts import Place, merge_facts, split_by_place
 from kernelprof.formats.spool.reader import pieces, place_of
 from kernelprof.formats.writing import explaining, real_path, replacing, write_json
-from kernelprof.model.counters import CounterTable, join_counters
-from kernelprof.model.recording import SCHEMAS, Recording, make_table, merge_facts
+from kernelprof.model.counters import COUNTERS, join_counters
+from kernelprof.model.recording import SCHEMAS, Recording
 
 _ASCENDING = ("start_ns", "correlation", "graph_node", "launch")
 _ROWS_PER_GROUP = 1 << 20
@@ -40,16 +39,6 @@ def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     return pq.ParquetWriter(
         path, schema, compression="zstd", use_dictionary=repeating, column_encoding=steps
     )
-
-
-def _counter_rows(counters: CounterTable) -> pa.Table:
-    row, column = np.nonzero(~np.isnan(counters.values))
-    cells = {
-        "launch": columns.numbers(counters.launches[row]),
-        "metric": columns.texts(column, counters.names),
-        "value": columns.numbers(counters.values[row, column]),
-    }
-    return make_table(COUNTERS, len(row), cells)
 
 
 def write_process(folder: Path, name: str, place: Place, parts: Iterable[Recording]) -> Recording:
@@ -68,10 +57,13 @@ def write_process(folder: Path, name: str, place: Place, parts: Iterable[Recordi
             facts.append(part.facts())
             sizes.append(len(part.launches))
         counters = join_counters([part.counters for part in facts], sizes)
-        writers["counters"].write_table(_counter_rows(counters))
+        writers["counters"].write_table(counters.to_table())
     merged = merge_facts(facts)
-    kept = {key: v for key, v in vars(merged).items() if key not in (*SCHEMAS, "counters")}
+    kept = {
+        key: v for key, v in vars(merged).items() if key not in (*SCHEMAS, "counters", "notices")
+    }
     kept |= {
+        "warnings": merged.warnings,
         "devices": [asdict(device) for device in merged.devices],
         "benchmarks": [vars(samples) for samples in merged.benchmarks],
         "compiled": {name: asdict(code) for name, code in merged.compiled.items()},
@@ -153,7 +145,7 @@ def _write_all(recording: Recording, folder: Path) -> None:
     processes = split_by_place(recording) or {Place(): recording}
     for index, (place, part) in enumerate(processes.items()):
         if index:  # what is said of the whole is said once
-            part = replace(part, warnings=(), dropped_records=0, benchmarks=())
+            part = replace(part, notices=(), dropped_records=0, benchmarks=())
             part = replace(part, sources={}, languages={}, compiled={}, cpu=None)
         write_process(folder, f"{layout.MAIN_RUN}.{index:05}", place, [part])
     layout.write_manifest(

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from kernelprof.common.columns import Array, strings
+from kernelprof.common.columns import Array
 from kernelprof.formats.ncu.csv_numbers import MISSING, whole
 from kernelprof.formats.ncu.launches import unread
 from kernelprof.formats.ncu.units import metric_name
@@ -89,7 +89,12 @@ class Details:
 
     def sheet(self) -> Sheet:
         series = [
-            Series(metric_name(label.strip(), unit), unit, np.array(rows, int), strings(cells))
+            Series(
+                metric_name(label.strip(), unit),
+                unit,
+                np.array(rows, int),
+                pa.array(cells, pa.string()),
+            )
             for (label, unit), (rows, cells) in self._found.items()
         ]
         counts = np.zeros(len(self.facts), int)

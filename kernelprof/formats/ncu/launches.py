@@ -9,6 +9,7 @@ import numpy as np
 
 from kernelprof.common.input_limits import check_devices
 from kernelprof.common.units import counted
+from kernelprof.formats.version_1 import notices_of
 from kernelprof.hardware.metric_names import BLOCK_LIMITS, DURATION
 from kernelprof.model.counters import CounterTable
 from kernelprof.model.device import UNNAMED, Device, peak_bandwidth
@@ -95,7 +96,7 @@ def recording(
         launches=table_from_rows(LAUNCHES, launches),
         counters=counters,
         devices=tuple(replace(device, index=index) for index, device in devices.items()),
-        warnings=tuple(notes),
+        notices=notices_of(notes),
         languages=languages or {},
     )
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import pyarrow as pa
 from google.protobuf.message import DecodeError
 
 from kernelprof.common.errors import FormatError
@@ -56,7 +57,7 @@ def read(path: Path, stream: BinaryIO) -> Recording:
     """`stream` stands after the magic number."""
     try:
         return _read_report(path, _Cursor(stream, stream.tell(), os.fstat(stream.fileno()).st_size))
-    except (DamagedError, DecodeError, OverflowError) as error:
+    except (DamagedError, DecodeError, OverflowError, pa.ArrowInvalid) as error:
         raise FormatError(
             f"{path} is cut off or damaged ({error}). Copy it again, or record it anew."
         ) from None

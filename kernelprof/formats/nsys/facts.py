@@ -9,6 +9,7 @@ from kernelprof.common.input_limits import check_devices
 from kernelprof.formats.nsys import schema as names
 from kernelprof.formats.nsys.sqlite_tables import Database
 from kernelprof.formats.parts import Place
+from kernelprof.formats.version_1 import notices_of
 from kernelprof.model.device import UNNAMED, Device
 from kernelprof.model.recording import TIMERS, Recording
 
@@ -26,7 +27,9 @@ def facts(database: Database) -> Recording:
     return Recording(
         toolkit=TIMERS[TIMERS.index(ours.get("toolkit", "nsys"))],
         devices=tuple(sorted(set(_devices(database)), key=lambda device: device.index)),
-        warnings=tuple(dict.fromkeys([*map(str, ours.get("warnings", ())), *_warnings(database)])),
+        notices=notices_of(
+            dict.fromkeys([*map(str, ours.get("warnings", ())), *_warnings(database)])
+        ),
         dropped_records=int(ours.get("dropped_records", 0)),
         complete=bool(ours.get("complete", True)),
         origin_ns=origins[0][0] if origins else None,

@@ -18,16 +18,17 @@ from kernelprof.formats.nsys import facts as nsys_facts
 from kernelprof.formats.nsys import schema as names
 from kernelprof.formats.nsys.schema import ID_BITS, ID_MASK
 from kernelprof.formats.nsys.sqlite_tables import Database, open_database
-from kernelprof.formats.parts import Place
+from kernelprof.formats.parts import Part, Place
 from kernelprof.formats.signatures import function_name
 from kernelprof.formats.source import DAMAGE, ForeignFileError, reading
+from kernelprof.model import notice
 from kernelprof.model.recording import (
+    PIECE_ROWS,
     PLACE,
-    Part,
     Recording,
+    in_pieces,
     make_table,
     schema_of,
-    untimed_warning,
 )
 from kernelprof.model.vocabulary import COPY_KINDS, MEMSET
 
@@ -123,19 +124,19 @@ def open_export(file: Path, shown_as: Path) -> Iterator[Part]:
 
 
 class _Export:
-    """With every column, rows come by process and time; with some, in any order."""
+    """Rows come by process and time, where a Part must keep their order."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._fetched: dict[tuple[str, str], Array] = {}
+        self._orders: dict[str, Array] = {}
 
     def facts(self) -> Recording:
-        """It warns of the untimed records once their times have been read."""
-        read = [self._fetched.get((table, "duration_ns"), np.empty(0)) for table in _OF_CUPTI]
+        read = [self._integers(table, ["duration_ns"])["duration_ns"] for table in _OF_CUPTI]
         untimed = sum(int(np.count_nonzero(durations == NULL)) for durations in read)
         if not untimed or self._database.columns(names.NOTES):  # our own export has counted them
             return self._facts
-        return replace(self._facts, warnings=(*self._facts.warnings, untimed_warning(untimed)))
+        return replace(self._facts, notices=(*self._facts.notices, notice.untimed(untimed)))
 
     @cached_property
     def _facts(self) -> Recording:
@@ -145,18 +146,28 @@ class _Export:
     def _places(self) -> Callable[[int], Place]:
         return nsys_facts.places(self._database)
 
-    def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        schema = schema_of(name, columns)
+    def rows(self, name: str) -> int:
         if name == "ranges":
-            return self._ranges.select(schema.names)
+            return len(self._ranges)
+        return sum(map(self._database.count, _TABLES.get(name, ())))
+
+    def pieces(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        schema = schema_of(name, columns)
         if name not in _TABLES:
-            return make_table(schema, 0, {})
-        values = self._integers(name, [field for c in schema.names for field in _fields(c)])
-        if columns is None:
-            order = np.lexsort((values["start_ns"], values["process"]))
-            values = {field: column[order] for field, column in values.items()}
-        rows = len(next(iter(values.values())))
-        return make_table(schema, rows, {c: self._column(name, c, values) for c in schema.names})
+            yield from in_pieces(self._ranges.select(schema.names)) if name == "ranges" else ()
+            return
+        fields = [field for column in schema.names for field in _fields(column)]
+        fields += ["full_name"] * (name == "launches" and "name" in fields)
+        is_ordered = name in ("launches", "copies") or columns is None
+        values = self._integers(name, [*fields, *["start_ns", "process"] * is_ordered])
+        if is_ordered and name not in self._orders:
+            self._orders[name] = np.lexsort((values["start_ns"], values["process"]))
+        for first in range(0, len(values[fields[0]]), PIECE_ROWS):
+            rows: Any = slice(first, first + PIECE_ROWS)
+            rows = self._orders[name][rows] if is_ordered else rows
+            piece = {field: column[rows] for field, column in values.items()}
+            made = {column: self._column(name, column, piece) for column in schema.names}
+            yield make_table(schema, len(piece[fields[0]]), made)
 
     def _integers(self, table: str, fields: list[str]) -> dict[str, Array]:
         """Of all their tables that make ours. Each is fetched once."""
@@ -191,18 +202,19 @@ class _Export:
         if name == "start_ns":
             column = np.where(column == NULL, NULL, column + (self._facts.origin_ns or 0))
         if name in ("replayed", "freed"):
-            return columns.numbers(column == 1)
+            return pa.array(column == 1)
         if name in _CODES:
             return columns.named(column, _CODES[name])
         if name in _STRING_IDS:
+            if table == "launches" and name == "name" and (column == NULL).all():
+                signatures = self._strings(table, "full_name", values["full_name"])
+                codes, texts = columns.read_texts(signatures)
+                return columns.texts(codes, list(map(function_name, texts)))
             return self._strings(table, name, column)
         kind = schema_of(table, [name]).types[0]
         return pa.nulls(len(column), kind) if (column == NULL).all() else columns.integers(column)
 
     def _strings(self, table: str, name: str, ids: Array) -> pa.Array:
-        if table == "launches" and name == "name" and (ids == NULL).all():
-            codes, signatures = columns.read_texts(self.table(table, ["full_name"])[0])
-            return columns.texts(codes, list(map(function_name, signatures)))
         distinct, codes = columns.factorize(np.maximum(ids, -1))
         known = self._database.strings(distinct.tolist())
         timer = self._facts.toolkit if table == "launches" else None
@@ -247,8 +259,8 @@ class _Export:
             "style": columns.named(kind[rows], names.STYLES.get),
             "start_ns": columns.integers(start[rows] + (self._facts.origin_ns or 0)),
             "duration_ns": columns.integers(np.where(end == NULL, 0, end - start)[rows]),
-            "thread": columns.numbers(thread[rows] & ID_MASK, thread[rows] == NULL),
-            "end_thread": columns.numbers(end_thread[rows] & ID_MASK, end_thread[rows] == NULL),
+            "thread": pa.array(thread[rows] & ID_MASK, mask=thread[rows] == NULL),
+            "end_thread": pa.array(end_thread[rows] & ID_MASK, mask=end_thread[rows] == NULL),
             **{name: self._place_column(name, process[rows]) for name in PLACE},
         }
         return make_table(schema_of("ranges", None), len(rows), table)

@@ -12,6 +12,7 @@ import numpy as np
 
 from kernelprof.common import input_limits
 from kernelprof.common.columns import NULL, Array
+from kernelprof.common.input_limits import LimitError
 
 _ROWS_AT_A_TIME = 1 << 20
 _STEPS_AT_A_TIME = 10_000
@@ -29,14 +30,7 @@ def open_database(file: Path) -> Iterator["Database"]:
         # No Python code, in which SQLite would swallow a Ctrl-C.
         connection.set_progress_handler(chain(allowed, repeat(True)).__next__, _STEPS_AT_A_TIME)
         connection.execute("PRAGMA trusted_schema = OFF")
-        try:
-            yield Database(connection)
-        except sqlite3.OperationalError as error:
-            if str(error) != "interrupted":
-                raise
-            raise input_limits.LimitError(
-                "its tables take more work than their size explains"
-            ) from None
+        yield Database(connection)
 
 
 class Database:
@@ -49,31 +43,37 @@ class Database:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         connection.text_factory = lambda text: text.decode(errors="replace")
-        listed = connection.execute(
+        listed = self._execute(
             "SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE 'CREATE TABLE %'"
         )
         self._tables = {name for (name,) in listed}
 
+    def _execute(self, query: str, values: Sequence[Any] = ()) -> list[Any]:
+        try:
+            return self._connection.execute(query, values).fetchall()
+        except sqlite3.Error as error:
+            if str(error) == "interrupted":
+                raise LimitError("its tables take more work than their size explains") from None
+            raise ValueError(error) from None
+
     def columns(self, table: str) -> set[str]:
         if table not in self._tables:
             return set()
-        listed = self._connection.execute(f"PRAGMA table_info({table})")
+        listed = self._execute(f"PRAGMA table_info({table})")
         return {name for _, name, _, _, default, _ in listed if len(default or "") < 100}
 
     def count(self, table: str) -> int:
         if table not in self._tables:
             return 0
         # count(*) would be a single step, however long it took.
-        return int(self._connection.execute(f"SELECT count(1) FROM {table}").fetchone()[0])
+        return int(self._execute(f"SELECT count(1) FROM {table}")[0][0])
 
     def rows(self, table: str, names: Sequence[str], where: str = "1", *values: Any) -> list[Any]:
         """With None for an absent column."""
         if not (present := self.columns(table)):
             return []
         listed = ", ".join(f'"{name}"' if name in present else "NULL" for name in names)
-        return self._connection.execute(
-            f"SELECT {listed} FROM {table} WHERE {where}", values
-        ).fetchall()
+        return self._execute(f"SELECT {listed} FROM {table} WHERE {where}", values)
 
     def integers(self, table: str, expressions: Sequence[str]) -> list[Array]:
         """A column for each, with NULL for null.
@@ -86,7 +86,7 @@ class Database:
         while first is not None:
             last = min(first + _ROWS_AT_A_TIME, 2**63 - 1)
             query = f"SELECT count(*), {joined} FROM {table} WHERE _rowid_ BETWEEN ? AND ?"
-            rows, *texts = self._connection.execute(query, (first, last)).fetchone()
+            rows, *texts = self._execute(query, (first, last))[0]
             for piece, text, expression in zip(pieces, texts, expressions, strict=True):
                 piece.append(_parse(text, rows, f"{expression} in {table}"))
             first = self._next_row(table, last)
@@ -94,7 +94,7 @@ class Database:
 
     def _next_row(self, table: str, after: int) -> Any:
         query = f"SELECT min(_rowid_) FROM {table} WHERE _rowid_ > ?"
-        (row,) = self._connection.execute(query, (after,)).fetchone()
+        (row,) = self._execute(query, (after,))[0]
         if row is not None and row <= after:
             raise ValueError(f"the rows of {table} are out of order")
         return row

@@ -44,7 +44,7 @@ def _names(symbol: str) -> tuple[str, str]:
 
 
 def _measured(rows: Array, *names: str) -> dict[str, pa.Array]:
-    return {name: columns.numbers(rows[name], rows[name] == ABSENT) for name in names}
+    return {name: pa.array(rows[name], mask=rows[name] == ABSENT) for name in names}
 
 
 def _by_time(rows: Array) -> Array:
@@ -103,11 +103,11 @@ class Assembly:
             "full_name": columns.named(name_ids, functools.partial(name, which=1)),
             "symbol": columns.named(rows["symbol"], self._symbol),
             "timer": columns.texts(on_host.astype(np.int8), [self._toolkit, "host"]),
-            "start_ns": columns.numbers(rows["start_ns"], replayed | (rows["start_ns"] == ABSENT)),
+            "start_ns": pa.array(rows["start_ns"], mask=replayed | (rows["start_ns"] == ABSENT)),
             "region": self._path_of(np.where(on_host, tree.parent[scope], scope)),
             "grid": columns.shapes(rows["grid"]),
             "block": columns.shapes(rows["block"]),
-            "replayed": columns.numbers(replayed),
+            "replayed": pa.array(replayed),
             **_measured(rows, *_ON_GPU, *_ATTRIBUTES),
             **self._cause(rows),
             **self._work_columns(np.where(labelled | sole[scope], scope, 0)),
@@ -134,9 +134,9 @@ class Assembly:
             "name": columns.named(rows["label"], self._label),
             "call": columns.named(np.where(tree.is_call[scope], rows["label"], 0), self._label),
             "timer": columns.texts(np.where(timed_on_gpu, 0, -1), [self._toolkit]),
-            "host_ns": columns.numbers(rows["duration_ns"]),
-            "gpu_ns": columns.floats(segment.gpu_ns[scope]),
-            "replayed": columns.numbers(segment.replayed[scope]),
+            "host_ns": pa.array(rows["duration_ns"]),
+            "gpu_ns": pa.array(segment.gpu_ns[scope], from_pandas=True),
+            "replayed": pa.array(segment.replayed[scope]),
             **_measured(rows, "start_ns", "thread"),
             **self._work_columns(scope),
         }
@@ -161,14 +161,14 @@ class Assembly:
         rows = _by_time(self._spool.records("api", self._segment.chunks))
         return {
             "name": columns.named(rows["name"], self._symbol),
-            "correlation": columns.numbers(rows["correlation"]),
+            "correlation": pa.array(rows["correlation"]),
             **_measured(rows, "start_ns", "duration_ns", "thread", "result"),
         }
 
     def _allocations(self) -> dict[str, pa.Array]:
         rows = _by_time(self._spool.records("allocations", self._segment.chunks))
         return {
-            "freed": columns.numbers(rows["freed"]),
+            "freed": pa.array(rows["freed"]),
             "memory": columns.named(rows["memory"], _MEMORY_KINDS.get),
             **_measured(rows, "start_ns", "bytes", "address", "device"),
             **self._cause(rows),
@@ -177,7 +177,7 @@ class Assembly:
     def _cause(self, rows: Array) -> dict[str, pa.Array]:
         unknown = (rows["correlation"] == 0) | (self._toolkit != "cupti")
         return {
-            "correlation": columns.numbers(rows["correlation"], unknown),
+            "correlation": pa.array(rows["correlation"], mask=unknown),
             "caller": columns.named(rows["caller"], lambda i: self._callers.describe(i)[0]),
             "library": columns.named(rows["caller"], lambda i: self._callers.describe(i)[1]),
         }
@@ -221,4 +221,6 @@ class Assembly:
         return amounts
 
     def _work_columns(self, scope: Array) -> dict[str, pa.Array]:
-        return {what: columns.floats(amounts[scope]) for what, amounts in self._work.items()}
+        return {
+            what: pa.array(amounts[scope], from_pandas=True) for what, amounts in self._work.items()
+        }

@@ -17,16 +17,17 @@ from kernelprof.formats.spool.counter_records import counter_table
 from kernelprof.formats.spool.demangling import check_demangling
 from kernelprof.formats.spool.layout import REPLAYED, Spool
 from kernelprof.formats.spool.segments import segments
+from kernelprof.formats.version_1 import notices_of
 from kernelprof.hardware.metric_names import DEVICE_LEVEL, PER_INSTRUCTION
+from kernelprof.model import notice
 from kernelprof.model.cpu import CpuProfile
 from kernelprof.model.device import Device, peak_bandwidth
 from kernelprof.model.label import Label
 from kernelprof.model.language import Language, language_of_symbol
-from kernelprof.model.recording import INCOMPLETE, SCHEMAS, Recording, untimed_warning
-from kernelprof.model.refusal import counter_refusal
+from kernelprof.model.notice import Notice, incomplete
+from kernelprof.model.recording import SCHEMAS, Recording
 
-UNWRITTEN = "could not write all its records"
-UNTRACED = "CUPTI could not start"
+_UNWRITTEN = "could not write all its records"
 
 
 def place_of(spools: Sequence[Spool]) -> Place:
@@ -96,7 +97,7 @@ class _Reading:
         for table in (launches, tables["copies"], tables["api"]):
             self._counts["untimed"] += table["duration_ns"].null_count
         for name, symbol in columns.read_keys(launches["name"], launches["symbol"])[1]:
-            self._symbols.setdefault(name, symbol)
+            self._symbols.setdefault(name, symbol or "")
         self._frameworks.update(columns.read_texts(launches["library"])[1])
 
     def _facts(self, has_counters: bool) -> Recording:
@@ -108,7 +109,7 @@ class _Reading:
         if (
             "counters" in spool.notes
             and launched
-            and not (has_counters or counter_refusal(warnings))
+            and not (has_counters or notice.messages(notices_of(warnings), "no_counters"))
         ):
             warnings.append(
                 "No launch has counters. Check metric_kernels, metric_skip and metric_limit; "
@@ -119,7 +120,7 @@ class _Reading:
         return Recording(
             toolkit=self._toolkit,
             devices=tuple(_device(note, spool) for note in spool.notes.get("device", ())),
-            warnings=(*cut_off, *warnings, *(cpu.warnings if cpu else ())),
+            notices=(*cut_off, *notices_of([*warnings, *(cpu.warnings if cpu else ())])),
             dropped_records=dropped,
             complete=not cut_off,
             origin_ns=spool.number("origin"),
@@ -129,24 +130,27 @@ class _Reading:
             cpu=cpu,
         )
 
-    def _why_cut_off(self) -> Iterator[str]:
+    def _why_cut_off(self) -> Iterator[Notice]:
         spool = self._spool
         if spool.failure or not spool.chunks:
             reason = f" ({os.strerror(spool.failure)})" if spool.failure else ""
-            yield f"{INCOMPLETE}{self._place} {UNWRITTEN}{reason}."
+            yield incomplete("unwritten", f"{self._place} {_UNWRITTEN}{reason}.")
         elif "untraced" in spool.notes:
-            yield f"{INCOMPLETE}{UNTRACED} in {self._place}."
+            yield incomplete("untraced", f"CUPTI could not start in {self._place}.")
         elif "lost" in spool.notes:
-            yield f"{INCOMPLETE}{self._place} {UNWRITTEN}, as CUPTI did not deliver them."
+            yield incomplete(
+                "unwritten", f"{self._place} {_UNWRITTEN}, as CUPTI did not deliver them."
+            )
         elif not spool.whole and (self._counts["rows"] or "forked" not in spool.notes):
-            yield (
-                f"{INCOMPLETE}{self._place} is still running, or ended abruptly. About the last "
-                "second of its records may be missing."
+            yield incomplete(
+                "cut_off",
+                f"{self._place} is still running, or ended abruptly. About the last "
+                "second of its records may be missing.",
             )
 
     def _caveats(self) -> Iterator[str]:
         if untimed := self._counts["untimed"]:
-            yield untimed_warning(untimed)
+            yield notice.untimed(untimed).message
         if replayed := self._counts["replayed"]:
             yield (
                 f"{replayed:,} of the launches were replayed for counters, which lengthens host "

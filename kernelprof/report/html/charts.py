@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernelprof.analysis.launches import KernelLaunches
-from kernelprof.analysis.statistics import KernelStatistics
 from kernelprof.analysis.tracks import KERNEL, REGION, Tracks
 from kernelprof.common.text import printable
 from kernelprof.hardware import roofline
 from kernelprof.model.device import Device
 from kernelprof.model.recording import Recording
+from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report.html import glossary
 from kernelprof.rules import loads as hardware
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from kernelprof.analysis import durations
+from kernelprof.analysis.launch_values import Sample
 from kernelprof.analysis.launches import KernelLaunches
-from kernelprof.analysis.statistics import KernelStatistics
 from kernelprof.common.columns import Array
 from kernelprof.hardware import launch_metrics as occupancy
+from kernelprof.hardware import limits
 from kernelprof.hardware.occupancy import (
     ARCHITECTURES,
     MOST_BLOCK_THREADS,
@@ -22,14 +23,12 @@ from kernelprof.hardware.occupancy import (
 from kernelprof.model.compiled import CompiledKernel
 from kernelprof.model.finding import Finding
 from kernelprof.model.recording import Recording
+from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report.html.page import templates
 from kernelprof.report.html.source import listing
-from kernelprof.rules import limits
 from kernelprof.rules import loads as hardware
 from kernelprof.rules.advice import Advice
-from kernelprof.rules.sample import Sample
 
-_MOST_SHAPES = 12
 _MOST_STALLS = 6
 _REGISTER_STEP = 8
 
@@ -49,8 +48,8 @@ def how_to_collect(recording: Recording, preset: str, section: str) -> str:
     return f"kernelprof run --metrics {preset}"
 
 
-def spread(times: Array) -> dict[str, Any] | None:
-    """For the charts of a series of times."""
+def spread(times: Array, fraction: float = 1) -> dict[str, Any] | None:
+    """For the charts of a series of times, which are a `fraction` of all."""
     if not len(times) or times.min() == times.max():
         return None
     return {
@@ -58,6 +57,7 @@ def spread(times: Array) -> dict[str, Any] | None:
         "drift": durations.drift(times)._asdict(),
         "median": float(np.median(times)),
         "trend": durations.trend(times),
+        **({"sampled": len(times)} if fraction < 1 else {}),
     }
 
 
@@ -94,12 +94,11 @@ class KernelViews:
             "Achieved occupancy": hardware.ACHIEVED_OCCUPANCY in metrics,
         }
         data = {
-            "times": spread(self._launches.times(kernel.name)),
+            "times": spread(*self._launches.times(kernel.name)),
             "occupancy": self._occupancy(sample, code),
             "counters": counters,
         }
         cpu = self._recording.cpu
-        shapes, shape_count = self._launches.shapes(kernel.name, _MOST_SHAPES)
         html = (
             templates()
             .get_template("kernel.html")
@@ -115,8 +114,8 @@ class KernelViews:
                 mix=cpu and cpu.kernels.get(kernel.name),
                 is_sampled=cpu is not None,
                 launch=sample.row if sample and kernel.metrics else None,
-                shapes=shapes,
-                shape_count=shape_count,
+                shapes=self._launches.shapes[kernel.name],
+                shape_count=self._launches.shape_counts[kernel.name],
                 parts=parts,
                 theoretical=metrics.get(occupancy.THEORETICAL_PERCENT),
                 achieved=metrics.get(hardware.ACHIEVED_OCCUPANCY),

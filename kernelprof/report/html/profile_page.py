@@ -5,19 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from kernelprof.analysis.analysis import Analysis
 from kernelprof.analysis.launches import KernelLaunches
-from kernelprof.analysis.statistics import KernelStatistics, Overview, summarize
+from kernelprof.analysis.series import statistics_of
 from kernelprof.analysis.tracks import tracks
-from kernelprof.hardware import roofline
+from kernelprof.hardware import derived, roofline
 from kernelprof.model.cpu import CONFIDENCE, UNITS, CpuProfile
+from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report.html import charts, trust
 from kernelprof.report.html.kernel_view import KernelViews, how_to_collect, spread
 from kernelprof.report.html.page import Budget, Page
 from kernelprof.report.terminal.cpu import detail_text, splits, verdict_text
+from kernelprof.rules import loads
 from kernelprof.rules.actions import best_actions
 from kernelprof.rules.advice import Advice
 from kernelprof.rules.engine import advise
-from kernelprof.stats.breakdown import breakdown
 
 _MOST_BENCHMARKS = 20
 
@@ -30,15 +32,15 @@ def _shown(
     return [kernel for kernel in kernels if kernel.name in largest or kernel.name in named]
 
 
-def _time_spent(overview: Overview, advice: Advice) -> dict[str, Any]:
-    kernels = list(overview.kernels.values())
+def _time_spent(analysis: Analysis, advice: Advice) -> dict[str, Any]:
+    kernels = list(analysis.kernels.statistics.values())
     # Where the rules will not call a gap idle, neither does the page.
-    whole = breakdown(overview.recording) if "IdleGaps" in advice.checked else None
+    whole = analysis.timelines.breakdown() if "IdleGaps" in advice.checked else None
     return {
         "breakdown": whole if whole and whole.total_ns else None,
         "gpu_ns": sum(k.total_ns or 0 for k in kernels if k.timer != "host"),
         "host_ns": sum(k.own_ns or 0 for k in kernels if k.timer == "host"),
-        "copies_ns": sum(copy.total_ns or 0 for copy in overview.copies.values()),
+        "copies_ns": sum(copy.total_ns or 0 for copy in analysis.copies.values()),
     }
 
 
@@ -54,29 +56,31 @@ def _vector_units(cpu: CpuProfile | None) -> dict[str, Any]:
 
 
 def profile_page(
-    overview: Overview,
+    analysis: Analysis,
     budget: Budget,
     title: str,
     figures: Sequence[tuple[str, str]] = (),
     declared: charts.Placed | None = None,
 ) -> Page:
     """A benchmark adds its own `figures`, each with a label, and its `declared` work."""
-    recording = overview.recording
+    recording = analysis.facts
     # Between a benchmark's calls lies our own work, so its timeline would mislead.
-    advice = advise(recording, timeline=not recording.benchmarks)
-    found = None if recording.benchmarks else tracks(recording, budget.intervals, budget.tracks)
+    advice = advise(analysis, timeline=not recording.benchmarks)
+    found = None if recording.benchmarks else tracks(analysis, budget.intervals, budget.tracks)
     # Only CUPTI sees the kernels of a benchmark; otherwise they are its samples again.
     has_kernels = not recording.benchmarks or recording.toolkit == "cupti"
-    everything = list(overview.kernels.values()) if has_kernels else []
-    spent = _time_spent(overview, advice)
+    everything = list(analysis.kernels.statistics.values()) if has_kernels else []
+    spent = _time_spent(analysis, advice)
     actions = best_actions(advice, spent["breakdown"]) if has_kernels else []
     kernels = _shown(everything, {action.kernel for action in actions}, budget.kernels)
     index_of = {kernel.name: index for index, kernel in enumerate(kernels)}
-    launches = KernelLaunches(recording)
+    launches = KernelLaunches(
+        analysis, kernels, [*loads.METRICS, *roofline.METRICS, *derived.INPUTS]
+    )
     views = KernelViews(recording, launches, advice)
     counters = charts.CounterLists(recording, launches, budget.counter_values)
 
-    calls = list(overview.calls.values())
+    calls = list(analysis.kernels.calls.values())
     points = [*charts.placed_points(recording, launches, [*kernels, *calls])]
     points += [declared] if declared else []
     drawn = [placed for placed in points if placed.point.is_drawable]
@@ -97,17 +101,21 @@ def profile_page(
     context = {
         **spent,
         **_vector_units(recording.cpu),
-        "overview": overview,
+        "analysis": analysis,
         "recording": recording,
         "budget": budget,
         "advice": advice,
         "actions": actions,
-        "facts": list(trust.facts(recording, clocks)),
+        "facts": list(trust.facts(analysis, clocks)),
         "figures": figures,
-        "benchmarks": [
-            (samples, summarize(np.rint(samples.times_ns)), times)
-            for samples, times in zip(benchmarks, data["benchmarks"], strict=True)
-        ],
+        "benchmarks": list(
+            zip(
+                benchmarks,
+                statistics_of([it.times_ns for it in benchmarks]),
+                data["benchmarks"],
+                strict=True,
+            )
+        ),
         "kernels": kernels,
         "has_nesting": any(kernel.own_ns != kernel.total_ns for kernel in kernels),
         "diagnoses": views.diagnoses if has_kernels else {},

@@ -3,15 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from kernelprof.common.columns import read
+from kernelprof.analysis.analysis import Analysis
 from kernelprof.common.units import counted
-from kernelprof.model.recording import Recording, used_devices
+from kernelprof.model.notice import messages
+from kernelprof.model.recording import Recording
 from kernelprof.report.terminal.origin import SOURCES, device_names
-
-_NOT_WATCHED = "were not watched for"
-_THROTTLED = ("The GPU was throttled", "The GPU's clock moved")
 
 
 class Fact(NamedTuple):
@@ -20,9 +16,9 @@ class Fact(NamedTuple):
     doubtful: bool = False
 
 
-def _replay(recording: Recording) -> Fact:
-    launches = len(recording.launches)
-    replayed = int(np.count_nonzero(read(recording.launches["replayed"]) == 1))
+def _replay(analysis: Analysis) -> Fact:
+    recording = analysis.facts
+    launches, replayed = analysis.scans.rows("launches"), analysis.kernels.replayed
     if not replayed:
         return Fact("Replay", "None.")
     if recording.toolkit == "ncu":
@@ -33,10 +29,10 @@ def _replay(recording: Recording) -> Fact:
 
 
 def _throttling(recording: Recording, clocks_hz: Sequence[float]) -> Fact:
-    if seen := [warning for warning in recording.warnings if warning.startswith(_THROTTLED)]:
+    if seen := messages(recording.notices, "throttled"):
         return Fact("Throttling", " ".join(seen), True)
     clocks = [s.clock_mhz for s in recording.benchmarks if s.clock_mhz]
-    if clocks and not any(_NOT_WATCHED in warning for warning in recording.warnings):
+    if clocks and not messages(recording.notices, "not_watched"):
         return Fact("Throttling", f"None seen; the clock was at {clocks[0]:,} MHz.")
     if clocks_hz:
         low, high = (f"{extreme(clocks_hz) / 1e9:.2f}" for extreme in (min, max))
@@ -47,11 +43,12 @@ def _throttling(recording: Recording, clocks_hz: Sequence[float]) -> Fact:
     )
 
 
-def facts(recording: Recording, clocks_hz: Sequence[float]) -> Iterator[Fact]:
+def facts(analysis: Analysis, clocks_hz: Sequence[float]) -> Iterator[Fact]:
     """`clocks_hz` are those of launches with counters."""
+    recording = analysis.facts
     on_gpu = recording.toolkit != "host"
     processors = dict.fromkeys(samples.processor for samples in recording.benchmarks)
-    names = device_names(used_devices(recording, recording.devices)) or list(processors)
+    names = device_names(analysis.used_devices) or list(processors)
     yield Fact("Device", " ".join(names) or ("Not recorded." if on_gpu else "The CPU."))
     yield Fact("Toolkit", SOURCES[recording.toolkit], recording.toolkit == "event")
     if not recording.complete:
@@ -63,5 +60,5 @@ def facts(recording: Recording, clocks_hz: Sequence[float]) -> Iterator[Fact]:
         ours = recording.toolkit in ("cupti", "event", "host")
         yield Fact("Dropped", "No records." if ours else "The file gives no count.")
     if on_gpu:
-        yield _replay(recording)
+        yield _replay(analysis)
         yield _throttling(recording, clocks_hz)

@@ -5,10 +5,11 @@ from itertools import groupby
 
 from rich.console import Console
 
+from kernelprof.common.outline import Paragraph
 from kernelprof.model.recording import Recording
 from kernelprof.report.terminal.code import print_code
 from kernelprof.report.terminal.console import print_heading, print_prose
-from kernelprof.rules.advice import Advice, Paragraph
+from kernelprof.rules.advice import Advice
 
 _STYLES = {
     "note": "yellow",

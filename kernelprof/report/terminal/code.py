@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from kernelprof.common.outline import Paragraph
 from kernelprof.common.text import printable
-from kernelprof.rules.advice import Paragraph
 
 
 def print_code(console: Console, lines: Sequence[Paragraph]) -> None:

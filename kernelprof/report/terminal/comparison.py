@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from rich.console import Console
 
 from kernelprof.analysis.comparison import Comparison
+from kernelprof.common.outline import Paragraph
 from kernelprof.common.text import PROSE_WIDTH
 from kernelprof.report.terminal.advice import print_outline
 from kernelprof.report.terminal.console import name_lines
-from kernelprof.rules.advice import Paragraph
 
 
 def _fitted(comparison: Comparison, width: int) -> Iterator[Paragraph]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
+from kernelprof.analysis.analysis import Analysis
 from kernelprof.model.device import Device
-from kernelprof.model.recording import Recording, used_devices
 from kernelprof.report.terminal.console import print_heading, print_prose
 
 SOURCES = {
@@ -26,12 +26,9 @@ def device_names(devices: Sequence[Device]) -> list[str]:
     return [f"GPU {', '.join(numbers)}: {name}." for name, numbers in indices.items()]
 
 
-def print_origin(console: Console, recording: Recording) -> None:
-    print_source(console, recording, used_devices(recording, recording.devices))
-
-
-def print_source(console: Console, recording: Recording, devices: Sequence[Device]) -> None:
-    print_prose(console, " ".join([*device_names(devices), SOURCES[recording.toolkit]]))
+def print_origin(console: Console, analysis: Analysis) -> None:
+    devices = device_names(analysis.used_devices)
+    print_prose(console, " ".join([*devices, SOURCES[analysis.facts.toolkit]]))
 
 
 def print_warnings(console: Console, warnings: Sequence[str]) -> None:

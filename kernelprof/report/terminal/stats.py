@@ -5,12 +5,13 @@ from itertools import islice
 
 from rich.console import Console
 
+from kernelprof.analysis.analysis import Analysis
 from kernelprof.analysis.callers import Cause, gpu_use
+from kernelprof.analysis.kernels import KernelTimes
 from kernelprof.analysis.memory import DeviceMemory
 from kernelprof.analysis.nsys_reports import Table
-from kernelprof.analysis.statistics import CopyStatistics
 from kernelprof.common.units import ABSENT, duration, share, size
-from kernelprof.model.tally import Statistics
+from kernelprof.model.statistics import CopyStatistics, Statistics
 from kernelprof.report.terminal.console import (
     print_heading,
     print_prose,
@@ -18,8 +19,7 @@ from kernelprof.report.terminal.console import (
     unlimited_width,
 )
 from kernelprof.report.terminal.cpu import print_cpu
-from kernelprof.report.terminal.origin import print_source, print_warnings
-from kernelprof.stats.summary import KernelTimes, Summary
+from kernelprof.report.terminal.origin import print_origin, print_warnings
 
 _TIMES = ("share", "total", "count", "median", "min", "max")
 COPY_FIGURES = ("share", "total", "count", "median", "size")
@@ -75,27 +75,27 @@ def _print_kernels(
     print_prose(console, OWN_TIME.format(duration(whole)), "dim", indent=2)
 
 
-def print_stats(console: Console, summary: Summary, top: int | None) -> None:
-    print_source(console, summary.facts, summary.used_devices)
-    kernels = summary.kernels()
+def print_stats(console: Console, analysis: Analysis, top: int | None) -> None:
+    print_origin(console, analysis)
+    kernels = analysis.kernels.times()
     for title, on_host in (("GPU kernels", False), ("CPU kernels (host time)", True)):
         _print_kernels(console, title, [k for k in kernels if (k.timer == "host") == on_host], top)
-    copies = ([*figures, kind] for kind, *figures in copy_rows(summary.copies))
+    copies = ([*figures, kind] for kind, *figures in copy_rows(analysis.copies.values()))
     _print_top(console, "Copies", (*COPY_FIGURES, "kind"), copies, top)
-    calls = _times([(call.name, call) for call in summary.api])
+    calls = _times([(call.name, call) for call in analysis.api.values()])
     _print_top(console, "CUDA API calls (host time)", (*_TIMES, "function"), calls, top)
     regions = (
         [f"{r.host.count:,}", *_total_and_median(r.host), *_total_and_median(r.gpu), r.name]
-        for r in summary.regions
+        for r in analysis.longest_regions
     )
     headers = ("count", "host total", "host median", "GPU total", "GPU median", "region")
     _print_top(console, "Regions (inclusive)", headers, regions, top)
-    print_memory(console, summary.memory, top)
-    if summary.facts.cpu:
-        print_cpu(console, summary.facts.cpu, top)
-    elif not (kernels or summary.copies):
+    print_memory(console, analysis.memory, top)
+    if analysis.facts.cpu:
+        print_cpu(console, analysis.facts.cpu, top)
+    elif not (kernels or analysis.copies):
         print_heading(console, "No kernel or copy was recorded.")
-    print_warnings(console, summary.facts.warnings)
+    print_warnings(console, analysis.facts.warnings)
 
 
 def print_memory(console: Console, memory: Sequence[DeviceMemory], top: int | None) -> None:

@@ -1,15 +1,12 @@
 """Where a profile's time went."""
 
-from dataclasses import asdict
 from itertools import islice
-from typing import Any
 
 from rich.console import Console
 
-from kernelprof.analysis.statistics import KernelStatistics, Overview
+from kernelprof.analysis.analysis import Analysis
 from kernelprof.common.units import ABSENT, duration, number, rate, share
-from kernelprof.model.tally import Statistics
-from kernelprof.report.documents import facts_document
+from kernelprof.model.statistics import KernelStatistics, Statistics
 from kernelprof.report.terminal.console import print_heading, print_prose, print_table
 from kernelprof.report.terminal.cpu import print_cpu
 from kernelprof.report.terminal.origin import print_origin, print_warnings
@@ -20,19 +17,19 @@ _MOST_COUNTERS = 24
 _MOST_ROWS = 50
 
 
-def print_summary(console: Console, overview: Overview) -> None:
-    recording = overview.recording
-    print_origin(console, recording)
-    kernels = list(overview.kernels.values())
+def print_summary(console: Console, analysis: Analysis) -> None:
+    recording = analysis.facts
+    print_origin(console, analysis)
+    kernels = list(analysis.kernels.statistics.values())
     _print_kernels(console, "GPU kernels", [k for k in kernels if k.timer != "host"])
-    _print_copies(console, overview)
+    _print_copies(console, analysis)
     _print_kernels(console, "CPU kernels (host time)", [k for k in kernels if k.timer == "host"])
-    _print_regions(console, overview)
-    print_memory(console, overview.memory, _MOST_ROWS)
+    _print_regions(console, analysis)
+    print_memory(console, analysis.memory, _MOST_ROWS)
     _print_counters(console, kernels)
     if recording.cpu:
         print_cpu(console, recording.cpu)
-    elif not (kernels or overview.copies or overview.regions):
+    elif not (kernels or analysis.copies or analysis.regions):
         seen = "No kernel ran" if recording.complete else "The warnings say why"
         if recording.toolkit in ("event", "host"):
             seen = "This toolkit sees only kernelprof.kernel and kernelprof.region, and neither ran"
@@ -77,19 +74,19 @@ def _print_kernels(console: Console, title: str, kernels: list[KernelStatistics]
         print_table(console, ("kernel", "memory", "arithmetic"), rows)
 
 
-def _print_copies(console: Console, overview: Overview) -> None:
-    if overview.copies:
+def _print_copies(console: Console, analysis: Analysis) -> None:
+    if analysis.copies:
         print_heading(console, "Copies")
-        print_table(console, ("kind", *COPY_FIGURES), copy_rows(overview.copies.values()))
+        print_table(console, ("kind", *COPY_FIGURES), copy_rows(analysis.copies.values()))
 
 
-def _print_regions(console: Console, overview: Overview) -> None:
+def _print_regions(console: Console, analysis: Analysis) -> None:
     def times(statistics: Statistics | None) -> list[str]:
         if statistics is None:
             return [ABSENT, ABSENT]
         return [duration(statistics.total_ns), duration(statistics.median_ns)]
 
-    regions = list(overview.regions.values())
+    regions = list(analysis.regions.values())
     if not regions:
         return
     headers = ["region", "count", "host total", "host median"]
@@ -111,15 +108,3 @@ def _print_counters(console: Console, kernels: list[KernelStatistics]) -> None:
     if any(len(kernel.metrics) > _MOST_COUNTERS for kernel in kernels):
         print_heading(console, "Counters")
         print_prose(console, "Too many to list: see p[name].metrics, or --format json.", indent=2)
-
-
-def summary_document(overview: Overview) -> dict[str, Any]:
-    """The summary, for JSON."""
-    return {
-        "kernels": [asdict(kernel) for kernel in overview.kernels.values()],
-        "regions": [asdict(region) for region in overview.regions.values()],
-        "copies": [asdict(copy) for copy in overview.copies.values()],
-        "api": [asdict(call) for call in overview.api.values()],
-        "memory": [asdict(use) for use in overview.memory],
-        **facts_document(overview.recording),
-    }

@@ -4,6 +4,7 @@
 The title names the reason, as in *Long Scoreboard Stalls*, and the message says what it means.
 """
 
+from kernelprof.hardware.limits import HAS_HEADROOM, Condition
 from kernelprof.model.finding import Skipped
 from kernelprof.rules.launch.issue_slot_utilization import ISSUE_RATE, capped
 from kernelprof.rules.launch.sol_bottleneck import (
@@ -12,8 +13,7 @@ from kernelprof.rules.launch.sol_bottleneck import (
     MORE_BLOCKS,
     MORE_IN_FLIGHT,
 )
-from kernelprof.rules.limits import HAS_HEADROOM
-from kernelprof.rules.rule import Condition, Fix, FollowUp, Launch, Results, Rule, Verdict, absent
+from kernelprof.rules.rule import Fix, FollowUp, Launch, Results, Rule, Verdict, absent
 
 NAME = "CPIStall"
 

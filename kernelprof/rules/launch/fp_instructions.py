@@ -4,8 +4,8 @@ It fires when they are over a fifth of the float32, or of the float64, arithmeti
 per opcode are used if it has them; otherwise, and in live profiles, the counts per thread.
 """
 
+from kernelprof.hardware import limits
 from kernelprof.model.finding import Skipped
-from kernelprof.rules import limits
 from kernelprof.rules.launch.high_pipe_utilization import FMA, FP64, pipe_load
 from kernelprof.rules.launch.sol_fp_roofline import rates
 from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent, weighted

@@ -14,6 +14,7 @@ Compute capability 10.3 and 11.0 count as having the tensor-memory pipes of 10.0
 import functools
 from collections.abc import Iterator
 
+from kernelprof.hardware.limits import BOUND_PERCENT, Metrics
 from kernelprof.hardware.metric_names import OF_ACTIVE
 from kernelprof.model.finding import Skipped
 from kernelprof.rules.launch.cpi_stall import HEALTHY_ISSUE_RATE
@@ -25,8 +26,7 @@ from kernelprof.rules.launch.sol_bottleneck import (
     USE_FLOAT32,
     USE_TENSOR_CORES,
 )
-from kernelprof.rules.limits import BOUND_PERCENT
-from kernelprof.rules.rule import Launch, Metrics, Results, Rule, Verdict, absent
+from kernelprof.rules.rule import Launch, Results, Rule, Verdict, absent
 
 NAME = "HighPipeUtilization"
 

@@ -4,8 +4,8 @@ This is a symptom, with no gain of its own: the occupancy and stall rules name t
 speedup caps theirs.
 """
 
+from kernelprof.hardware.limits import COMPUTE, MEMORY
 from kernelprof.model.finding import Skipped
-from kernelprof.rules.limits import COMPUTE, MEMORY
 from kernelprof.rules.rule import Launch, Results, Rule, Speedup, Verdict
 
 NAME = "IssueSlotUtilization"

@@ -14,10 +14,10 @@ import math
 
 from kernelprof.hardware.derived import SM_CYCLES
 from kernelprof.hardware.launch_metrics import BLOCK_SIZE, GRID_SIZE, MULTIPROCESSORS
+from kernelprof.hardware.limits import PER_INSTRUCTION, WAVES
 from kernelprof.hardware.occupancy import WARP
 from kernelprof.model.finding import Skipped
 from kernelprof.rules.launch.sol_bottleneck import MORE_BLOCKS
-from kernelprof.rules.limits import PER_INSTRUCTION, WAVES
 from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent
 
 NAME = "LaunchConfiguration"

@@ -7,9 +7,10 @@ speedup, as CUPTI cannot add the link rates to a kernel's counters.
 
 from typing import NamedTuple
 
+from kernelprof.hardware.limits import Metrics
 from kernelprof.hardware.metric_names import DRAM_RATE, OF_ELAPSED
 from kernelprof.model.finding import Skipped
-from kernelprof.rules.rule import Fix, Launch, Metrics, Results, Rule, Verdict, absent
+from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent
 
 NAME = "MemoryApertureUsage"
 

@@ -7,11 +7,12 @@ earn 70%. The expected gain counts the sectors wasted, against all that the kern
 """
 
 from kernelprof.hardware.derived import ACCESSES, BYTES_PER_SECTOR
+from kernelprof.hardware.limits import Condition
 from kernelprof.hardware.metric_names import OF_ELAPSED
 from kernelprof.model.finding import Skipped
 from kernelprof.rules.launch import uncoalesced_global_access as uncoalesced
 from kernelprof.rules.launch.uncoalesced_global_access import COALESCE, REQUESTS, SECTORS, USED
-from kernelprof.rules.rule import Condition, Fix, FollowUp, Launch, Results, Rule, Verdict, absent
+from kernelprof.rules.rule import Fix, FollowUp, Launch, Results, Rule, Verdict, absent
 
 NAME = "MemoryCacheAccessPattern"
 

@@ -4,20 +4,10 @@ Shared memory has 32 banks, each 4 bytes wide. Threads of a warp that use differ
 bank take turns, a wavefront each.
 """
 
+from kernelprof.hardware.limits import L1, SHARED_LOAD, WORTHWHILE_PERCENT, Condition
 from kernelprof.hardware.metric_names import OF_ACTIVE
 from kernelprof.model.finding import Skipped
-from kernelprof.rules.limits import L1, SHARED_LOAD, WORTHWHILE_PERCENT
-from kernelprof.rules.rule import (
-    Condition,
-    Fix,
-    FollowUp,
-    Launch,
-    Results,
-    Rule,
-    Verdict,
-    absent,
-    weighted,
-)
+from kernelprof.rules.rule import Fix, FollowUp, Launch, Results, Rule, Verdict, absent, weighted
 
 NAME = "SharedMemoryConflicts"
 

@@ -4,21 +4,11 @@ It fires when instruction throughput is at 80% or more, under 20% of the issue s
 the busiest multiprocessor uses over 25 points more of them than the average.
 """
 
+from kernelprof.hardware.limits import FP64, ISSUE, SPECIAL, TENSOR, Condition, in_use
 from kernelprof.hardware.metric_names import OF_ACTIVE
 from kernelprof.model.finding import Skipped
 from kernelprof.rules.launch.sol_bottleneck import compute_load
-from kernelprof.rules.limits import FP64, ISSUE, SPECIAL, TENSOR, in_use
-from kernelprof.rules.rule import (
-    Condition,
-    Fix,
-    FollowUp,
-    Launch,
-    Results,
-    Rule,
-    Verdict,
-    absent,
-    weighted,
-)
+from kernelprof.rules.rule import Fix, FollowUp, Launch, Results, Rule, Verdict, absent, weighted
 
 NAME = "SlowPipeLimiter"
 

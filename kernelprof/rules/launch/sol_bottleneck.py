@@ -14,10 +14,10 @@ The fix is that of the busiest unit. Nsight Compute stays silent without its lis
 throughputs' parts, which no CSV has; this rule does not need it.
 """
 
+from kernelprof.hardware import limits
+from kernelprof.hardware.limits import BOUND_PERCENT, COMPUTE, MEMORY, WAVES
 from kernelprof.hardware.metric_names import DURATION
 from kernelprof.model.finding import Skipped
-from kernelprof.rules import limits
-from kernelprof.rules.limits import BOUND_PERCENT, COMPUTE, MEMORY, WAVES
 from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent
 
 NAME = "SOLBottleneck"

@@ -7,8 +7,8 @@
 | Roofline Analysis | otherwise |
 """
 
+from kernelprof.hardware import limits
 from kernelprof.model.finding import Skipped
-from kernelprof.rules import limits
 from kernelprof.rules.launch.high_pipe_utilization import FP64, pipe_load
 from kernelprof.rules.launch.sol_bottleneck import FEWER_INSTRUCTIONS, USE_FLOAT32
 from kernelprof.rules.rule import Launch, Results, Rule, Verdict, absent, weighted

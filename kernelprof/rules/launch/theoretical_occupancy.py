@@ -9,10 +9,10 @@ measurement to go by, reports only 50% or less.
 """
 
 from kernelprof.hardware.launch_metrics import MOST_WARPS, REGISTERS, THEORETICAL_WARPS
+from kernelprof.hardware.limits import WAVES
 from kernelprof.hardware.metric_names import BLOCK_LIMITS
 from kernelprof.model.finding import Skipped
 from kernelprof.rules.launch.issue_slot_utilization import capped, gain_from_more_warps
-from kernelprof.rules.limits import WAVES
 from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent
 
 NAME = "TheoreticalOccupancy"

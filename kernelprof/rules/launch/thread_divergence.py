@@ -3,10 +3,10 @@
 A warp executes each side of a branch that any of its threads takes, with the others switched off.
 """
 
+from kernelprof.hardware.limits import PER_INSTRUCTION
 from kernelprof.hardware.occupancy import WARP
 from kernelprof.model.finding import Skipped
 from kernelprof.rules.launch.sol_bottleneck import compute_load
-from kernelprof.rules.limits import PER_INSTRUCTION
 from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent, weighted
 
 NAME = "ThreadDivergence"

@@ -7,9 +7,9 @@ bytes used were not measured, only sectors beyond 16 per request count.
 """
 
 from kernelprof.hardware.derived import ACCESSES, BYTES_PER_SECTOR, DRAM_BYTES, SECTOR_BYTES
+from kernelprof.hardware.limits import DRAM, L1, L2, SHARED_LOAD, Metrics
 from kernelprof.model.finding import Skipped
-from kernelprof.rules.limits import DRAM, L1, L2, SHARED_LOAD
-from kernelprof.rules.rule import Fix, Launch, Metrics, Results, Rule, Speedup, Verdict, absent
+from kernelprof.rules.rule import Fix, Launch, Results, Rule, Speedup, Verdict, absent
 
 NAME = "UncoalescedGlobalAccess"
 

@@ -7,8 +7,8 @@ An SMSP and an L1 slice are parts of an SM, so their expected gain counts only t
 the SMs' own. That of L2 and DRAM slices is weighed by the unit's load.
 """
 
+from kernelprof.hardware.limits import DRAM, L2
 from kernelprof.model.finding import Skipped
-from kernelprof.rules.limits import DRAM, L2
 from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent
 
 NAME = "WorkloadImbalance"

@@ -9,8 +9,9 @@ import re
 
 import numpy as np
 
-from kernelprof.analysis.timeline import ALLOCATES, API_CALLS, Stake, Timeline
+from kernelprof.analysis.timeline import ALLOCATES, API_CALLS, Timeline
 from kernelprof.rules.rule import Fix
+from kernelprof.rules.timeline.stake import Stake
 
 NAME = "AllocationInLoop"
 NEEDS = (API_CALLS,)

@@ -5,10 +5,11 @@ At stake is their sum. The finding names the longest, and the API call that fill
 
 import numpy as np
 
-from kernelprof.analysis.timeline import Stake, Timeline
+from kernelprof.analysis.timeline import Timeline
 from kernelprof.common.columns import NULL
 from kernelprof.common.units import counted, duration
 from kernelprof.rules.rule import Fix
+from kernelprof.rules.timeline.stake import Stake
 
 NAME = "IdleGaps"
 NEEDS = ()

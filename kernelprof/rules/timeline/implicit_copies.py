@@ -10,10 +10,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from kernelprof.analysis.timeline import Stake, Timeline
+from kernelprof.analysis.timeline import Timeline
 from kernelprof.common.units import counted, size
 from kernelprof.model.language import language_of_symbol
 from kernelprof.rules.rule import Fix
+from kernelprof.rules.timeline.stake import Stake
 
 NAME = "ImplicitCopies"
 NEEDS = ()

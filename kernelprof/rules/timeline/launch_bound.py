@@ -7,10 +7,11 @@ its idle time, less the gaps that hold a synchronisation or an allocation.
 
 import numpy as np
 
-from kernelprof.analysis.timeline import ALLOCATES, Stake, Timeline
+from kernelprof.analysis.timeline import ALLOCATES, Timeline
 from kernelprof.common.columns import NULL
 from kernelprof.common.units import duration
 from kernelprof.rules.rule import Fix
+from kernelprof.rules.timeline.stake import Stake
 
 NAME = "LaunchBound"
 NEEDS = ()

@@ -6,10 +6,11 @@ their time, where nothing else ran beside them.
 
 import numpy as np
 
-from kernelprof.analysis.timeline import MEMORY_KINDS, Stake, Timeline
+from kernelprof.analysis.timeline import MEMORY_KINDS, Timeline
 from kernelprof.common.units import counted, rate, size
 from kernelprof.rules.rule import Fix
 from kernelprof.rules.timeline.small_copies import SMALL_BYTES
+from kernelprof.rules.timeline.stake import Stake
 
 NAME = "PageableCopies"
 NEEDS = (MEMORY_KINDS,)

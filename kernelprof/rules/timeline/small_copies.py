@@ -5,9 +5,10 @@ At stake is the time of each, and the time that the GPU sat idle during its call
 
 import numpy as np
 
-from kernelprof.analysis.timeline import Stake, Timeline
+from kernelprof.analysis.timeline import Timeline
 from kernelprof.common.units import size
 from kernelprof.rules.rule import Fix
+from kernelprof.rules.timeline.stake import Stake
 
 NAME = "SmallCopies"
 NEEDS = ()

@@ -6,10 +6,11 @@ Collectives, which are small on purpose, are left out.
 
 import numpy as np
 
-from kernelprof.analysis.timeline import MULTIPROCESSORS, Stake, Timeline
+from kernelprof.analysis.timeline import MULTIPROCESSORS, Timeline
 from kernelprof.common import columns
 from kernelprof.common.units import counted
 from kernelprof.rules.launch.sol_bottleneck import MORE_BLOCKS
+from kernelprof.rules.timeline.stake import Stake
 
 NAME = "SmallGrid"
 NEEDS = (MULTIPROCESSORS,)

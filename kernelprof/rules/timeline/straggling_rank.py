@@ -11,10 +11,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kernelprof.analysis.timeline import Stake, Timeline
+from kernelprof.analysis.usage import Usage
 from kernelprof.common.columns import Array
 from kernelprof.common.units import duration
 from kernelprof.rules.rule import Fix
+from kernelprof.rules.timeline.stake import Stake
 
 NAME = "StragglingRank"
 NEEDS = ()
@@ -28,42 +29,32 @@ BALANCE = Fix(
 )
 
 
-def peers(timelines: Sequence[Timeline]) -> dict[str, list[Timeline]]:
+def peers(usages: Sequence[Usage]) -> dict[str, list[Usage]]:
     """By name. Processes with no rank are peers if they ran the same kernels at the same time."""
-    busy = [t for t in timelines if t.is_kernel.any()]
-    found: defaultdict[str, list[Timeline]] = defaultdict(list)
-    if any(t.place.rank is not None for t in busy):
-        for t in busy:
-            found[str(t.place)] += [t] * (t.place.rank is not None)
-        return {name: own for name, own in found.items() if own}
-    first = max(busy, key=lambda t: t.span_ns, default=None)
-    kernels = set(first.texts("name")) if first and len(busy) > 1 else None
-    for t in busy:
-        at_once = first and t.start[0] < first.end.max() and first.start[0] < t.end.max()
-        if kernels and at_once and (t.is_collective.any() or set(t.texts("name")) == kernels):
-            found[
-                str(t.place) + (f" of file {t.place.window + 1}" if t.place.window else "")
-            ].append(t)
+    busy = [usage for usage in usages if usage.launches]
+    found: defaultdict[str, list[Usage]] = defaultdict(list)
+    if any(usage.place.rank is not None for usage in busy):
+        for usage in (usage for usage in busy if usage.place.rank is not None):
+            found[str(usage.place)].append(usage)
+    elif len(busy) > 1:
+        first = max(busy, key=lambda usage: usage.span_ns)
+        for usage in busy:
+            at_once = usage.first_ns < first.last_ns and first.first_ns < usage.last_ns
+            if at_once and (usage.collectives or usage.names == first.names):
+                file = f" of file {usage.place.window + 1}" if usage.place.window else ""
+                found[f"{usage.place}{file}"].append(usage)
     return found
 
 
-def _per_window(own: list[Timeline]) -> Array:
+def _per_window(own: list[Usage]) -> Array:
     """Its time computing and in collectives, the number of those, and the traced time."""
-    totals = np.zeros(4)
-    for t in own:
-        waiting = t.duration[t.is_collective]
-        totals += (
-            t.duration[t.is_kernel].sum() - waiting.sum(),
-            waiting.sum(),
-            len(waiting),
-            t.span_ns,
-        )
-    return totals / len(own)
+    totals = [(it.computing_ns, it.collectives_ns, it.collectives, it.span_ns) for it in own]
+    return np.asarray(np.array(totals, float).mean(axis=0))
 
 
-def check(timelines: Sequence[Timeline]) -> tuple[Stake, int] | None:
+def check(usages: Sequence[Usage]) -> tuple[Stake, int] | None:
     """Also returns the traced time of the longest rank."""
-    found = peers(timelines)
+    found = peers(usages)
     ranks = list(found)
     computing, waiting, collectives, spans = np.array(list(map(_per_window, found.values()))).T
     signs = [(computing, computing.argmax(), SLOWER, "The kernels of {} take {}")]

@@ -6,8 +6,9 @@ which the host would have had without it.
 
 import numpy as np
 
-from kernelprof.analysis.timeline import API_CALLS, Stake, Timeline
+from kernelprof.analysis.timeline import API_CALLS, Timeline
 from kernelprof.rules.rule import Fix
+from kernelprof.rules.timeline.stake import Stake
 
 NAME = "SyncInLoop"
 NEEDS = (API_CALLS,)

@@ -4,12 +4,12 @@ A unit that is busy for u% of a launch would take that long even if all else wer
 therefore gains no more than the units that it does not relieve allow. docs/advice.md has the model.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from kernelprof.hardware.metric_names import DURATION, OF_ELAPSED, of_elapsed
-from kernelprof.rules.rule import Condition, Metrics
 
 WAVES = "launch__waves_per_multiprocessor"
 COMPUTE = f"sm__throughput{OF_ELAPSED}"
@@ -23,6 +23,18 @@ BOUND_PERCENT = 60
 LAUNCH_FLOOR_NS = 2_000
 #: A smaller gain is not worth a headline, nor a second replay.
 WORTHWHILE_PERCENT = 5
+
+
+#: Finite values in base units, by metric name.
+Metrics = Mapping[str, float]
+
+
+class Condition(NamedTuple):
+    """The largest of some triage metrics is at least `low` and under `high`."""
+
+    metrics: Sequence[str]
+    low: float = -math.inf
+    high: float = math.inf
 
 
 @dataclass(frozen=True, eq=False)  # hashing by identity is several times faster

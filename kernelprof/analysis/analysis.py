@@ -1,0 +1,196 @@
+"""One profile, and every result that has been asked of it."""
+
+import contextlib
+import copy
+import functools
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from kernelprof.analysis import tables
+from kernelprof.analysis.callers import Cause, causes
+from kernelprof.analysis.database import Database
+from kernelprof.analysis.executors import Cluster, Executor, Local
+from kernelprof.analysis.kernels import Kernels
+from kernelprof.analysis.memory import DeviceMemory, merge_peaks, peaks
+from kernelprof.analysis.sampled import Choice, choose_launches
+from kernelprof.analysis.scans import Scans
+from kernelprof.analysis.series import Piece, Series, keyed
+from kernelprof.analysis.usage import Timelines
+from kernelprof.common.progress import Progress
+from kernelprof.formats.parts import Part
+from kernelprof.formats.source import Source, source_of
+from kernelprof.model.device import Device
+from kernelprof.model.recording import Recording
+from kernelprof.model.statistics import ApiStatistics, CopyStatistics, RegionStatistics, Statistics
+from kernelprof.model.vocabulary import api_name
+
+Key = TypeVar("Key")
+_OF_CHOSEN = (
+    *("duration_ns", "bytes", "device", "grid", "block"),
+    *("registers_per_thread", "shared_bytes", "active_blocks_per_sm"),
+)
+_REGION_TIMES = {"host_ns": pa.int64(), "gpu_ns": pa.int64()}
+
+
+def _silent(done: int, total: int) -> None:
+    pass
+
+
+def largest_first(found: dict[Key, Statistics]) -> dict[Key, Statistics]:
+    """Equal totals go by their keys."""
+    keys: Any = found.keys()
+    return {
+        key: found[key] for key in sorted(sorted(keys), key=lambda k: -(found[k].total_ns or 0))
+    }
+
+
+class Analysis:
+    """Each result is worked out on first use, from no more of the profile than it needs."""
+
+    def __init__(
+        self, executor: Executor, progress: Progress = _silent, is_running: bool = False
+    ) -> None:
+        self.scans = Scans(executor, progress, is_running)
+        self._last_piece: tuple[int, pa.Table] | None = None
+
+    @classmethod
+    def load(
+        cls, sources: Sequence[Source], progress: Progress = _silent, is_running: bool = False
+    ) -> Self:
+        """One that may be kept. Only a large `.kprof` is read again later."""
+        return cls(Local(sources, progress, None), progress, is_running)
+
+    @classmethod
+    def of(cls, recording: Recording) -> Self:
+        return cls.load([source_of(recording)])
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(
+        cls, sources: Sequence[Source], progress: Progress = _silent, scheduler: str | None = None
+    ) -> Iterator[Self]:
+        """For the length of a command. With a `scheduler`, Dask's workers read the files."""
+        with contextlib.ExitStack() as stack:
+            if scheduler:
+                yield cls(Cluster(sources, progress, stack, scheduler), progress)
+            else:
+                yield cls(Local(sources, progress, stack), progress)
+
+    @cached_property
+    def facts(self) -> Recording:
+        """All but the tables."""
+        return self.scans.facts()
+
+    def with_facts(self, facts: Recording) -> Self:
+        """A twin that shares what has been worked out so far."""
+        twin = copy.copy(self)
+        twin.facts = facts
+        return twin
+
+    @cached_property
+    def used_devices(self) -> list[Device]:
+        return [device for survey in self.scans.surveys for device in survey.used_devices]
+
+    def recording(self) -> Recording:
+        """All of it, in memory."""
+        return tables.recording(self.scans, self.facts)
+
+    def table(self, name: str) -> pa.Table:
+        """As users get it."""
+        return tables.table(self.scans, name)
+
+    def launches_from(self, first: int) -> Iterator[tuple[int, pa.Table]]:
+        """Pieces of the launches, from the one that holds that row on, each with its first row."""
+        if (last := self._last_piece) and last[0] <= first < last[0] + len(last[1]):
+            yield last  # as for a loop over indices
+            first = last[0] + len(last[1])
+        firsts = self.scans.first_launches.tolist()
+        parts = [part for part in self.scans.having("launches") if firsts[part + 1] > first]
+        task = functools.partial(tables.pieces_of, "launches", None)
+        position = firsts[parts[0]] if parts else 0
+        for piece in self.scans.run([(part, task) for part in parts], apart=True):
+            if position + len(piece) > first:
+                self._last_piece = position, piece
+                yield position, piece
+            position += len(piece)
+
+    @cached_property
+    def kernels(self) -> Kernels:
+        return Kernels(self.scans, self.facts)
+
+    @cached_property
+    def chosen_launches(self) -> list[Choice]:
+        """For each GPU kernel, the launches that stand for it."""
+        return choose_launches(self.kernels, self.facts.counters)
+
+    @cached_property
+    def chosen_records(self) -> dict[int, dict[str, Any]]:
+        """Some columns of those launches, and of the ones that follow up on them, by row."""
+        later = {row for row in self.facts.counters.follow_ups.values() if row is not None}
+        rows = [*later, *(row for choice in self.chosen_launches for row in choice.rows)]
+        found = self.scans.launches_at(np.array(rows, np.int64), _OF_CHOSEN)
+        return dict(zip(rows, found.to_pylist(), strict=True))
+
+    @cached_property
+    def timelines(self) -> Timelines:
+        return Timelines(self.scans, self.facts, self.kernels.shown)
+
+    @cached_property
+    def copy_series(self) -> Series:
+        return self.scans.series("copies", ["kind"], ["duration_ns", "bytes"])
+
+    @cached_property
+    def copies(self) -> dict[str, CopyStatistics]:
+        """By kind, largest total first."""
+        times, sizes = (
+            self.copy_series.statistics(c, lambda key: key[0]) for c in ("duration_ns", "bytes")
+        )
+        return {
+            kind: CopyStatistics(
+                **vars(timed), kind=kind, bytes=sizes.get(kind, Statistics()).total_ns
+            )
+            for kind, timed in largest_first(dict.fromkeys(sizes, Statistics()) | times).items()
+        }
+
+    @cached_property
+    def api_series(self) -> Series:
+        return self.scans.series("api", ["name"], ["duration_ns"])
+
+    @cached_property
+    def api(self) -> dict[str, ApiStatistics]:
+        """By function, largest total first."""
+        found = self.api_series.statistics("duration_ns", lambda key: api_name(key[0]))
+        return {
+            name: ApiStatistics(**vars(it), name=name) for name, it in largest_first(found).items()
+        }
+
+    @cached_property
+    def regions(self) -> dict[str, RegionStatistics]:
+        """By path, parents before their children."""
+        series = Series(
+            self.scans.database, _REGION_TIMES, self.scans.each(_region_times, "regions", "ranges")
+        )
+        host, gpu = (series.statistics(column, lambda key: key[0]) for column in _REGION_TIMES)
+        return {path: RegionStatistics(path, times, gpu.get(path)) for path, times in host.items()}
+
+    @property
+    def longest_regions(self) -> list[RegionStatistics]:
+        """Largest host time first."""
+        return sorted(self.regions.values(), key=lambda it: (-(it.host.total_ns or 0), it.name))
+
+    @cached_property
+    def memory(self) -> list[DeviceMemory]:
+        return merge_peaks(self.scans.each(peaks, "allocations"))
+
+    @cached_property
+    def causes(self) -> list[Cause]:
+        return causes(self.scans, self.kernels.shown)
+
+
+def _region_times(part: Part, database: Database) -> Iterator[Piece]:
+    pieces = tables.pieces_of("regions", ["path", *_REGION_TIMES], part, database)
+    return (keyed(piece, "path") for piece in pieces)
