@@ -35,6 +35,7 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python benchmarks/analysis.py $(REPORTS)
 	$(BIN)/python benchmarks/passes.py $(REPORTS)
 	$(BIN)/python benchmarks/stats.py --traces $(TRACES) $(if $(HTA),--hta $(HTA))
+	$(BIN)/python benchmarks/large_profiles.py $(if $(RELEASED),--released $(RELEASED))
 	$(BIN)/python tests/standin/run.py $(BIN)/python benchmarks/streaming.py
 	$(BIN)/python benchmarks/verdicts.py $(TRACES)
 	$(BIN)/python benchmarks/inspection.py

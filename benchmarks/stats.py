@@ -131,13 +131,17 @@ def against_hta(folder: Path, python: str | None, real: Path | None) -> None:
         show(at_most(0.333, f"PyTorch, {name}", ours, "ms", "HolisticTraceAnalysis", peer))
 
 
-def many_ranks(folder: Path) -> None:
-    profile = folder / "job.kprof"
+def write_ranks(profile: Path) -> Path:
     profile.mkdir()
     kprof_folder.write_manifest(profile)
     for rank in range(RANKS):
         part = synthetic.recording(100 * MILLION // RANKS, rank)
         kprof_writer.write_process(profile, f"rank-{rank}.0", Place(rank=rank), [part])
+    return profile
+
+
+def many_ranks(folder: Path) -> None:
+    profile = write_ranks(folder / "job.kprof")
     began = time.perf_counter()
     peak = peak_megabytes(stats(profile))
     what = f"100 million launches in {RANKS} ranks ({time.perf_counter() - began:.0f} s)"

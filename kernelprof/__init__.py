@@ -7,7 +7,9 @@ if TYPE_CHECKING:
     from kernelprof import metrics, rules, taichi, testing
     from kernelprof.api.compare import compare
     from kernelprof.api.explain import explain
-    from kernelprof.api.profile import Profile, load, profile
+    from kernelprof.api.live import profile
+    from kernelprof.api.load import load
+    from kernelprof.api.profile import Profile
     from kernelprof.benchmarking.benchmark import Benchmark
     from kernelprof.benchmarking.calls import bench
     from kernelprof.benchmarking.comparison import Comparison
@@ -74,7 +76,9 @@ __all__ = [
 _HOMES = {
     "api.compare": ("compare",),
     "api.explain": ("explain",),
-    "api.profile": ("Profile", "load", "profile"),
+    "api.live": ("profile",),
+    "api.load": ("load",),
+    "api.profile": ("Profile",),
     "benchmarking.benchmark": ("Benchmark",),
     "benchmarking.calls": ("bench",),
     "benchmarking.comparison": ("Comparison",),

@@ -1,7 +1,6 @@
 """One profile, and every result that has been asked of it."""
 
 import contextlib
-import copy
 import functools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -87,9 +86,13 @@ class Analysis:
 
     def with_facts(self, facts: Recording) -> Self:
         """A twin that shares what has been worked out so far."""
-        twin = copy.copy(self)
-        twin.facts = facts
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), facts=facts)
         return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A database cannot be pickled, so the recording is."""
+        return type(self).of, (self.recording(),)
 
     @cached_property
     def used_devices(self) -> list[Device]:

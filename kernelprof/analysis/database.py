@@ -5,26 +5,34 @@ text in one, is ever part of a statement.
 """
 
 import contextlib
+import ctypes
 import itertools
 import os
 import shutil
 import tempfile
+import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
 
-from kernelprof.common.errors import KernelprofError
+from kernelprof.common.errors import KernelprofError, UsageError
 from kernelprof.model.recording import PIECE_ROWS
+
+Result = TypeVar("Result")
 
 MEMORY_LIMIT = "500MB"
 #: Each thread needs memory of its own, within that limit.
-_MOST_THREADS = 4
+THREADS = min(os.cpu_count() or 1, 4)
 _SETTINGS: dict[str, Any] = {
     "memory_limit": MEMORY_LIMIT,
+    # A child that is forked while DuckDB has threads crashes when it exits.
+    "threads": 1,
+    "async_threads": 0,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
@@ -32,12 +40,8 @@ _SETTINGS: dict[str, Any] = {
 
 
 def connect(spill: str = "") -> duckdb.DuckDBPyConnection:
-    """With no folder to `spill` to, it starts no thread either.
-
-    Query through its cursors: in a notebook or a shell, it would itself draw a progress bar.
-    """
-    threads = min(os.cpu_count() or 1, _MOST_THREADS) if spill else 1
-    connection = duckdb.connect(config=_SETTINGS | {"temp_directory": spill, "threads": threads})
+    """Query through its cursors: in a notebook or a shell, it would itself draw a progress bar."""
+    connection = duckdb.connect(config=_SETTINGS | {"temp_directory": spill})
     # Once this is set, not even the spill folder can be changed.
     connection.execute("SET enable_external_access = false")
     return connection
@@ -55,50 +59,89 @@ def _remove(folder: str, pid: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-@contextlib.contextmanager
-def our_errors() -> Iterator[None]:
-    """For what is the machine's doing, or the user's, and not the query's."""
+def wait_for(cursor: duckdb.DuckDBPyConnection, work: Callable[[], Result]) -> Result:
+    """Runs it on another thread. On the main one, DuckDB drops what a signal's handler raises."""
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    (thread := threading.Thread(target=run, name="kernelprof query")).start()
     try:
-        yield
+        return outcome.result()
     except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
         cause = str(error).splitlines()[0]
-        raise KernelprofError(
-            f"{cause}. TMPDIR names the folder that takes what memory cannot"
-        ) from None
-    except (RuntimeError, duckdb.InterruptException) as error:
-        if "interrupted" not in str(error).lower():
-            raise
-        raise KeyboardInterrupt from None
+        raise KernelprofError(f"{cause}. What memory cannot hold goes to TMPDIR") from None
+    finally:
+        while not outcome.done():
+            cursor.interrupt()
+            thread.join(0.05)
+        thread.join()
+
+
+def batches_of(cursor: duckdb.DuckDBPyConnection, query: str, rows: int) -> pa.RecordBatchReader:
+    """The result, which is worked out as it is read."""
+    reader = wait_for(cursor, lambda: cursor.sql(query).to_arrow_reader(rows))
+    batches = iter(lambda: wait_for(cursor, lambda: next(reader, None)), None)
+    return pa.RecordBatchReader.from_batches(reader.schema, batches)
+
+
+def _leave_to_the_parent() -> None:
+    """If a forked child closed them, DuckDB would delete the files that its parent spilled."""
+    for connection in _spilling:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))
+
+
+_spilling = weakref.WeakSet[duckdb.DuckDBPyConnection]()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_the_parent)
 
 
 class Database:
     """Temporary tables, which spill to disk, and queries over them."""
 
     def __init__(self, is_large: bool = False) -> None:
-        """A small one leaves no thread and no file behind in the program that made it."""
-        self._is_large = is_large
+        """Only a large one has a folder to spill to, and threads while a statement runs."""
+        self._is_large, self._pid = is_large, os.getpid()
         self._numbers = itertools.count()
+        self._cursors: set[duckdb.DuckDBPyConnection] = set()
 
     @cached_property
     def _connection(self) -> duckdb.DuckDBPyConnection:
-        return connect(scratch_folder(self) if self._is_large else "")
+        if not self._is_large:
+            return connect()
+        _spilling.add(connection := connect(scratch_folder(self)))
+        return connection
 
     @contextlib.contextmanager
     def _cursor(self, tables: dict[str, pa.Table]) -> Iterator[duckdb.DuckDBPyConnection]:
-        with our_errors(), self._connection.cursor() as cursor:
+        if self._is_large and os.getpid() != self._pid:
+            raise UsageError("a large profile is not shared with a forked child; load it there")
+        with self._connection.cursor() as cursor:
             for name, table in tables.items():
                 cursor.register(name, table.__arrow_c_stream__())
-            yield cursor
+            self._cursors.add(cursor)
+            try:
+                if self._is_large:
+                    cursor.execute(f"SET threads = {THREADS}")
+                yield cursor
+            finally:
+                self._cursors.remove(cursor)
+                if self._is_large and not self._cursors:
+                    cursor.execute("SET threads = 1")
 
     def rows(self, query: str, **tables: pa.Table) -> list[Any]:
         """The query may read each of the `tables` once, by its name."""
         with self._cursor(tables) as cursor:
-            return cursor.execute(query).fetchall()
+            return wait_for(cursor, lambda: cursor.execute(query).fetchall())
 
     def batches(self, query: str, **tables: pa.Table) -> Iterator[pa.RecordBatch]:
         """For a result that need not fit in memory."""
         with self._cursor(tables) as cursor:
-            yield from cursor.sql(query).to_arrow_reader(PIECE_ROWS)
+            yield from batches_of(cursor, query, PIECE_ROWS)
 
     def store(self, schema: pa.Schema, pieces: Iterable[pa.Table]) -> str:
         """The name of a new table, whose `rowid` counts the rows in the order given."""

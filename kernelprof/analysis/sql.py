@@ -13,7 +13,7 @@ import pyarrow.dataset
 
 from kernelprof.analysis import tables
 from kernelprof.analysis.analysis import Analysis
-from kernelprof.analysis.database import connect, our_errors, scratch_folder
+from kernelprof.analysis.database import THREADS, batches_of, connect, scratch_folder
 from kernelprof.common.errors import KernelprofError, UsageError
 from kernelprof.model.counters import COUNTERS
 from kernelprof.model.recording import in_pieces
@@ -55,7 +55,7 @@ class _Reader:
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._lock = analysis, threading.Lock()
-        self.error: BaseException | None = None
+        self.error: KernelprofError | None = None
 
     def __call__(self, name: str, wanted: list[str]) -> Iterator[pa.RecordBatch]:
         pieces = self._pieces(name, wanted)
@@ -63,7 +63,7 @@ class _Reader:
             with self._lock:
                 try:
                     piece = next(pieces, None)
-                except (KernelprofError, KeyboardInterrupt) as error:
+                except KernelprofError as error:
                     self.error = error
                     raise
             if piece is None:
@@ -91,15 +91,14 @@ def query(analysis: Analysis, text: str) -> Iterator[pa.RecordBatchReader]:
     with connect(scratch_folder(reader)) as database, database.cursor() as connection:
         # Filters would be left to us, and DuckDB applies them faster.
         connection.execute("SET disabled_optimizers = 'filter_pushdown,join_filter_pushdown'")
-        connection.execute("SET lock_configuration = true")
+        connection.execute(f"SET threads = {THREADS}; SET lock_configuration = true")
         for name in SCHEMAS:
             connection.register(name, _View(name, reader))
         try:
-            with our_errors():
-                statements = connection.extract_statements(text)
-                if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-                    raise UsageError("a query is one SELECT statement, as a profile is read-only")
-                yield connection.sql(text).to_arrow_reader(_BATCH)
+            statements = connection.extract_statements(text)
+            if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+                raise UsageError("a query is one SELECT statement, as a profile is read-only")
+            yield batches_of(connection, text, _BATCH)
         except (duckdb.Error, pa.ArrowException) as error:
             raise reader.error or UsageError(_explained(error)) from None
 

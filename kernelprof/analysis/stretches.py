@@ -10,8 +10,8 @@ from kernelprof.common.columns import NULL, Array, read_integers
 from kernelprof.formats.parts import Part, Place, split_by_place
 from kernelprof.model.recording import Recording, schema_of
 
-#: Of the longest table, in one stretch.
-STRETCH_ROWS = 1_000_000
+#: Of the longest table, in one stretch. A part with no more than twice as many stays whole.
+STRETCH_ROWS = 500_000
 _PROBES_PER_STRETCH = 1000
 
 
@@ -52,10 +52,12 @@ def stretches(
 ) -> Iterator[tuple[Place, Recording]]:
     """Each process's, in order, with the `facts` and the columns `wanted` of each table."""
     longest = max(wanted, key=part.rows)
-    count = -(-part.rows(longest) // STRETCH_ROWS)
+    rows = part.rows(longest)
+    count = -(-rows // STRETCH_ROWS) if rows > 2 * STRETCH_ROWS else 1
     tables = {name: _Rows(part, name, columns, count > 1) for name, columns in wanted.items()}
     probes = np.sort(np.concatenate([np.empty(0, np.int64), *tables[longest].probes]))
     ends = probes[len(probes) * np.arange(1, count) // count].tolist() if len(probes) else []
     for end in [*ends, None]:
-        stretch = {name: rows.until(end).combine_chunks() for name, rows in tables.items()}
+        stretch = {name: table.until(end).combine_chunks() for name, table in tables.items()}
         yield from split_by_place(replace(facts, **stretch)).items()
+        del stretch  # before the next is read

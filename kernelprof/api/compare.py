@@ -33,6 +33,7 @@ def compare(
     if not isinstance(match, Mapping | None):
         raise UsageError(f"match must be a dict from old names to new ones, not {match!r}")
     if callable(before) and callable(after):
+        # These need the native core, which comparing files does not.
         from kernelprof.benchmarking.calls import checked_settings, make_case
         from kernelprof.benchmarking.sampling import measure
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from kernelprof.api.profile import profile
+from kernelprof.api.live import profile
 from kernelprof.capture.decorated import Decorated, check_callable
 from kernelprof.capture.kernel import kernel
 from kernelprof.common.errors import UsageError

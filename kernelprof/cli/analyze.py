@@ -4,6 +4,7 @@ import contextlib
 import sys
 from argparse import ArgumentParser, Namespace
 
+from kernelprof.cli.inputs import opened
 from kernelprof.cli.output import (
     CHECK_FAILED,
     DONE,
@@ -20,7 +21,12 @@ from kernelprof.cli.output import (
 )
 from kernelprof.common.errors import UsageError
 from kernelprof.model.language import LANGUAGES
+from kernelprof.report.terminal.advice import print_advice
+from kernelprof.report.terminal.console import console_for
+from kernelprof.report.terminal.origin import print_origin
 from kernelprof.report.terminal.progress import ProgressLine
+from kernelprof.report.terminal.warnings import print_warnings
+from kernelprof.rules import custom, engine
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -40,9 +46,6 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    from kernelprof.cli.inputs import opened
-    from kernelprof.rules import custom, engine
-
     rules = between_commas(options.rule)
     # Users' rules may print.
     with contextlib.redirect_stdout(sys.stderr), ProgressLine("analysing") as progress:
@@ -55,10 +58,6 @@ def execute(options: Namespace) -> int:
             advice.to_dict() | {"warnings": recording.warnings}, is_large=len(advice) > 10_000
         )
     else:
-        from kernelprof.report.terminal.advice import print_advice
-        from kernelprof.report.terminal.console import console_for
-        from kernelprof.report.terminal.origin import print_origin, print_warnings
-
         console = console_for()
         print_origin(console, analysis)
         print_advice(console, advice, recording, options.all or bool(rules))

@@ -1,16 +1,18 @@
 """`kernelprof cpu`."""
 
-from __future__ import annotations
-
 import contextlib
-import importlib
 import json
 import signal
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
+from kernelprof.capture.command import Relay
+from kernelprof.capture.cpu.access import require_extra
+from kernelprof.capture.cpu.counting import why_no_counters
+from kernelprof.capture.cpu.events import GENERAL, Event, find_events, vector_events
+from kernelprof.capture.cpu.processor import Processor, this_processor
 from kernelprof.cli.output import (
     DONE,
     between_commas,
@@ -23,11 +25,11 @@ from kernelprof.cli.output import (
 )
 from kernelprof.cli.run import command_of, declare_program
 from kernelprof.common.errors import KernelprofError, UsageError
-
-if TYPE_CHECKING:
-    from kernelprof.capture.cpu.events import Event
-    from kernelprof.capture.cpu.processor import Processor
-    from kernelprof.model.cpu import CpuProfile
+from kernelprof.formats.writing import check_file_target, explaining, write_json
+from kernelprof.model.cpu import CpuProfile, Mix
+from kernelprof.report.terminal.console import console_for, print_table
+from kernelprof.report.terminal.cpu import interval_line, print_cpu
+from kernelprof.report.terminal.warnings import print_warnings
 
 _LEAST_SECONDS = 0.01
 
@@ -59,12 +61,6 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    importlib.import_module("kernelprof._core")  # whose absence is the first thing to say
-    from kernelprof.capture.cpu.access import require_extra
-    from kernelprof.capture.cpu.events import find_events
-    from kernelprof.capture.cpu.processor import this_processor
-    from kernelprof.formats.writing import check_file_target
-
     _check_usage(options)
     processor = this_processor()
     if options.list_events:
@@ -92,10 +88,6 @@ def _check_usage(options: Namespace) -> None:
 
 
 def _list_events(processor: Processor, kind: str | None) -> None:
-    from kernelprof.capture.cpu.counting import why_no_counters
-    from kernelprof.capture.cpu.events import GENERAL, vector_events
-    from kernelprof.report.terminal.console import console_for, print_table
-
     events = (*vector_events(processor), *GENERAL)
     if kind == "json":
         print_json({"events": [event._asdict() for event in events]})
@@ -107,8 +99,6 @@ def _list_events(processor: Processor, kind: str | None) -> None:
 
 
 def _of_command(options: Namespace, processor: Processor, events: list[Event]) -> int:
-    from kernelprof.capture.command import Relay
-
     command = command_of(options)[0]
     relay = Relay()  # early, so that every thread started from here on holds signals too
     from kernelprof.capture.cpu.watching import watching_commands
@@ -131,8 +121,6 @@ def _of_process(options: Namespace, processor: Processor, events: list[Event]) -
     ending = {number for number in ending if signal.getsignal(number) != signal.SIG_IGN}
     signal.pthread_sigmask(signal.SIG_BLOCK, ending)  # before any thread starts
     from kernelprof.capture.cpu.watching import watch_process
-    from kernelprof.model.cpu import Mix
-    from kernelprof.report.terminal.cpu import interval_line
 
     intervals: list[dict[str, Any]] = []
 
@@ -154,8 +142,6 @@ def _of_process(options: Namespace, processor: Processor, events: list[Event]) -
 def _conclude(
     options: Namespace, result: CpuProfile, more: dict[str, Any], out: TextIO | None
 ) -> None:
-    from kernelprof.formats.writing import explaining, write_json
-
     document = result.to_dict() | more
     with contextlib.ExitStack() as stack:
         # Either is done though the other fails.
@@ -170,10 +156,6 @@ def _conclude(
 
 
 def _print(options: Namespace, result: CpuProfile, document: dict[str, Any], out: TextIO) -> None:
-    from kernelprof.report.terminal.console import console_for
-    from kernelprof.report.terminal.cpu import print_cpu
-    from kernelprof.report.terminal.origin import print_warnings
-
     with open(out.fileno(), "w", closefd=False) as file:
         if options.format == "json":
             # One line, the last, as a command's own output comes before it.

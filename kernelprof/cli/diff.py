@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from kernelprof.analysis.analysis import Analysis
-from kernelprof.analysis.comparison import Comparison
+from kernelprof.analysis.comparison import Change, Comparison, check_allowances, percentage
 from kernelprof.benchmarking.comparing import compare_analyses
 from kernelprof.cli.inputs import opened
 from kernelprof.cli.output import (
@@ -19,6 +19,8 @@ from kernelprof.cli.output import (
 )
 from kernelprof.common.errors import UsageError
 from kernelprof.common.progress import Progress
+from kernelprof.report.terminal.comparison import print_comparison
+from kernelprof.report.terminal.console import console_for
 from kernelprof.report.terminal.progress import ProgressLine
 
 
@@ -71,8 +73,6 @@ def _match(before: Analysis, pairs: Collection[str]) -> dict[str, str]:
 
 
 def execute(options: Namespace) -> int:
-    from kernelprof.analysis.comparison import Change, check_allowances, percentage
-
     allowed = check_allowances(options.allow)
     if options.fail_above is None and (options.strict or allowed):
         raise UsageError("--strict and --allow are for a gate: give --fail-above too")
@@ -87,9 +87,6 @@ def execute(options: Namespace) -> int:
         cells = (vars(row) | {"causes": "; ".join(row.causes)} for row in rows)
         print_rows(list(Change.__annotations__), (list(row.values()) for row in cells))
     else:
-        from kernelprof.report.terminal.comparison import print_comparison
-        from kernelprof.report.terminal.console import console_for
-
         print_comparison(console_for(), comparison)
     status, reasons = (
         (DONE, []) if threshold is None else comparison.gate(threshold, options.strict, allowed)

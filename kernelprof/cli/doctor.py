@@ -3,7 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
+from kernelprof.capture.health import CPU_FACTS, Check, run_checks
 from kernelprof.cli.output import CHECK_FAILED, DONE, declare_format, print_csv, print_json
+from kernelprof.report.terminal.console import console_for, print_prose
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -11,9 +13,6 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    from kernelprof.capture.health import CPU_FACTS, Check, run_checks
-    from kernelprof.report.terminal.console import console_for, print_prose
-
     checks = run_checks()
     if options.format == "json":
         print_json({"checks": [asdict(check) for check in checks]})

@@ -3,6 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from kernelprof.analysis.selection import select
+from kernelprof.cli.inputs import opened
 from kernelprof.cli.output import (
     DONE,
     declare_files,
@@ -15,6 +17,7 @@ from kernelprof.cli.output import (
 )
 from kernelprof.common.errors import UsageError
 from kernelprof.common.units import size
+from kernelprof.export import files as export
 from kernelprof.report.terminal.progress import ProgressLine
 
 _FORMATS = {
@@ -42,10 +45,6 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    from kernelprof.analysis.selection import select
-    from kernelprof.cli.inputs import opened
-    from kernelprof.export import files as export
-
     kind, output = _target(options)
     if options.table and kind != "csv":
         raise UsageError(f"--table is for CSV; the {kind} format holds all the tables")

@@ -18,6 +18,12 @@ from kernelprof.cli.output import (
 from kernelprof.common.errors import UsageError, unknown_name
 from kernelprof.common.lookup import matches
 from kernelprof.common.text import printable
+from kernelprof.compiled.build import Request
+from kernelprof.compiled.frontends.numba import NoSignatureError
+from kernelprof.compiled.inspecting import inspect
+from kernelprof.compiled.inspection import Inspection
+from kernelprof.compiled.scripts import kernels_in
+from kernelprof.hardware.occupancy import capability_of
 
 
 def _extents(text: str) -> tuple[int, ...]:
@@ -51,10 +57,6 @@ def _subjects(
     """Kernels, modules or a file, each with the name to pick from it."""
     if path.suffix != ".py":
         return [(path, name) for name in names]
-    from kernelprof.compiled.build import Request
-    from kernelprof.compiled.scripts import kernels_in
-    from kernelprof.hardware.occupancy import capability_of
-
     defined = kernels_in(path, Request(capability_of(arch) if arch else None).target)
     if not defined:
         raise UsageError(f"{path} defines no Numba, CuPy or Triton kernel at its top level")
@@ -73,10 +75,6 @@ def _chosen(defined: dict[str, Any], name: str | None) -> Sequence[tuple[Any, st
 
 
 def execute(options: Namespace) -> int:
-    from kernelprof.compiled.frontends.numba import NoSignatureError
-    from kernelprof.compiled.inspecting import inspect
-    from kernelprof.compiled.inspection import Inspection
-
     named = re.fullmatch(r"(.*\.(?:py|cuh?|ptx|cubin)):(.+)", options.file)
     if named and options.kernel:
         raise UsageError("name the kernel either after the file or with --kernel")

@@ -4,8 +4,13 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from typing import Any
 
+from kernelprof import metrics as known
+from kernelprof import native
+from kernelprof.capture.survey import survey
 from kernelprof.cli.output import DONE, declare_format, declare_repeatable, print_csv, print_json
 from kernelprof.common.errors import UsageError, unknown_name
+from kernelprof.common.units import counted
+from kernelprof.report.terminal.console import console_for, print_prose
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -18,10 +23,6 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    from kernelprof import metrics as known
-    from kernelprof.common.units import counted
-    from kernelprof.report.terminal.console import console_for, print_prose
-
     plan, glob = options.plan, options.glob
     if plan and glob:
         raise UsageError("give either a glob or --plan; separate the planned names with commas")
@@ -52,10 +53,6 @@ def execute(options: Namespace) -> int:
 
 
 def _present_chip() -> str:
-    from kernelprof import metrics as known
-    from kernelprof import native
-    from kernelprof.capture.survey import survey
-
     present = survey(with_chips=True).chips if native.has_driver() else []
     if len(present) != 1:
         found = "several kinds of GPU" if present else "no GPU to ask"

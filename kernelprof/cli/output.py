@@ -10,6 +10,9 @@ from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+import kernelprof
 from kernelprof.common.text import not_a_formula, printable
 from kernelprof.model.finding import SEVERITIES, Finding, Severity
 
@@ -96,10 +99,8 @@ def declare_rules(parser: ArgumentParser) -> None:
 
 def load_rules(paths: Sequence[str]) -> None:
     for path in paths:
-        from kernelprof.rules import load
-
         with contextlib.redirect_stdout(sys.stderr):
-            load(path)
+            kernelprof.rules.load(path)
 
 
 def declare_fail_on(parser: ArgumentParser) -> None:
@@ -119,8 +120,7 @@ def fail_on(severity: Severity, findings: Iterable[Finding], minor_too: bool = F
 def print_json(document: dict[str, Any], is_large: bool = False) -> None:
     """In ASCII, and with null for a number that is not finite."""
     if is_large and not sys.stdout.isatty():
-        import msgspec  # six times as fast, once it is loaded
-
+        # It is six times as fast as json.
         with contextlib.suppress(UnicodeEncodeError):  # a file's name need not be UTF-8
             if (encoded := msgspec.json.encode(document, enc_hook=float)).isascii():
                 print(encoded.decode())

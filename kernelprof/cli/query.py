@@ -28,8 +28,8 @@ from kernelprof.report.terminal.console import (
     print_table,
     unlimited_width,
 )
-from kernelprof.report.terminal.origin import print_warnings
 from kernelprof.report.terminal.progress import ProgressLine
+from kernelprof.report.terminal.warnings import print_warnings
 
 
 def declare(parser: ArgumentParser) -> None:

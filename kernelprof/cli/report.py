@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from kernelprof.cli.diff import compare, declare_match
+from kernelprof.cli.inputs import opened
 from kernelprof.cli.output import (
     DONE,
     FILE_HELP,
@@ -16,6 +17,10 @@ from kernelprof.cli.output import (
     stem,
 )
 from kernelprof.common.errors import UsageError
+from kernelprof.formats.writing import check_file_target
+from kernelprof.report.html import page
+from kernelprof.report.html.profile_page import profile_page
+from kernelprof.report.html.result_pages import comparison_page
 from kernelprof.report.terminal.progress import ProgressLine
 
 
@@ -32,12 +37,6 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    from kernelprof.cli.inputs import opened
-    from kernelprof.formats.writing import check_file_target
-    from kernelprof.report.html import page
-    from kernelprof.report.html.profile_page import profile_page
-    from kernelprof.report.html.result_pages import comparison_page
-
     if options.match and not options.after:
         raise UsageError("--match is for a comparison: give two files")
     files = [options.file, *filter(None, [options.after])]

@@ -1,15 +1,15 @@
 """`kernelprof run`."""
 
-from __future__ import annotations
-
-import importlib
 import itertools
 import os
+import shutil
 import sys
 from argparse import REMAINDER, ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from kernelprof.capture.command import Relay
+from kernelprof.capture.options import check_counters, check_toolkit
+from kernelprof.capture.whole_program import Request, WholeProgram
 from kernelprof.cli.output import (
     CHECK_FAILED,
     count_or_all,
@@ -21,11 +21,8 @@ from kernelprof.cli.output import (
     seconds,
 )
 from kernelprof.common.errors import KernelprofError, UsageError
+from kernelprof.formats.kprof.run import RunRecord, launcher
 from kernelprof.report.terminal.progress import ProgressLine
-
-if TYPE_CHECKING:
-    from kernelprof.capture.whole_program import WholeProgram
-    from kernelprof.formats.kprof.run import RunRecord
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -67,9 +64,6 @@ def declare_program(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    importlib.import_module("kernelprof._core")  # whose absence is the first thing to say
-    from kernelprof.capture.command import Relay
-
     relay = Relay()  # first, so that every thread started from here on holds signals too
     command, is_script = command_of(options)
     program = _prepare(options)
@@ -101,8 +95,6 @@ def execute(options: Namespace) -> int:
 
 def command_of(options: Namespace) -> tuple[list[str], bool]:
     """What to run, and whether it is a Python script or module that was given without `--`."""
-    import shutil
-
     words = options.program
     if options.module is not None:
         if not options.module:
@@ -128,9 +120,6 @@ def command_of(options: Namespace) -> tuple[list[str], bool]:
 
 
 def _prepare(options: Namespace) -> WholeProgram:
-    from kernelprof.capture.options import check_counters, check_toolkit
-    from kernelprof.capture.whole_program import Request, WholeProgram
-
     load_rules(options.rules)
     counters = check_counters(
         options.metrics or None,
@@ -152,8 +141,6 @@ def _prepare(options: Namespace) -> WholeProgram:
 
 
 def _claim(options: Namespace, command: list[str]) -> tuple[Path, RunRecord]:
-    from kernelprof.formats.kprof.run import RunRecord, launcher
-
     if options.output:
         path = Path(options.output)
         path = path if path.suffix in (".kprof", ".zip") else Path(f"{path}.kprof")

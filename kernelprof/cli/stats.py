@@ -1,11 +1,12 @@
 """`kernelprof stats`."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
 
-from kernelprof.analysis.callers import gpu_use
+from kernelprof.analysis import nsys_reports
+from kernelprof.analysis.analysis import Analysis
+from kernelprof.analysis.callers import Cause, gpu_use
+from kernelprof.analysis.nsys_reports import Table
+from kernelprof.cli.inputs import opened
 from kernelprof.cli.output import (
     DONE,
     between_commas,
@@ -13,17 +14,18 @@ from kernelprof.cli.output import (
     declare_files,
     declare_repeatable,
     declare_scheduler,
+    print_csv,
     print_json,
     print_rows,
     say,
 )
 from kernelprof.common.errors import UsageError
 from kernelprof.report.documents import facts_document, stats_document
+from kernelprof.report.terminal import stats
+from kernelprof.report.terminal.console import console_for
+from kernelprof.report.terminal.origin import print_origin
 from kernelprof.report.terminal.progress import ProgressLine
-
-if TYPE_CHECKING:
-    from kernelprof.analysis.analysis import Analysis
-    from kernelprof.analysis.nsys_reports import Table
+from kernelprof.report.terminal.warnings import print_warnings
 
 _FORMATS = ("table", "json", "csv", *(f"csv:mem={unit}" for unit in ("B", "KB", "MB", "GB")))
 
@@ -51,9 +53,6 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    from kernelprof.analysis import nsys_reports
-    from kernelprof.cli.inputs import opened
-
     style, _, unit = options.format.partition(":mem=")
     names = between_commas(options.report)
     if names and options.callers:
@@ -86,10 +85,6 @@ def execute(options: Namespace) -> int:
 
 
 def _print_tables(analysis: Analysis, tables: dict[str, Table], options: Namespace) -> None:
-    from kernelprof.report.terminal import stats
-    from kernelprof.report.terminal.console import console_for
-    from kernelprof.report.terminal.origin import print_origin, print_warnings
-
     console = console_for()
     if not (tables or options.callers):
         stats.print_stats(console, analysis, options.top)
@@ -103,9 +98,6 @@ def _print_tables(analysis: Analysis, tables: dict[str, Table], options: Namespa
 
 
 def _print_csv(analysis: Analysis, tables: dict[str, Table], options: Namespace) -> None:
-    from kernelprof.analysis.callers import Cause
-    from kernelprof.cli.output import print_csv
-
     if options.callers:
         print_csv(Cause, analysis.causes)
     for index, table in enumerate(tables.values()):

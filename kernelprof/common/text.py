@@ -1,4 +1,4 @@
-"""Keeps users' text inert in a terminal and a spreadsheet."""
+"""Keeps users' text from being taken for a command by a terminal or a spreadsheet."""
 
 import re
 import textwrap

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from kernelprof.common.errors import UsageError
-from kernelprof.export import csv_table, nsys_writer
+from kernelprof.export import csv_table, nsys_writer, perfetto
 from kernelprof.formats.kprof import layout as kprof_folder
 from kernelprof.formats.kprof import writer as kprof_writer
 from kernelprof.formats.writing import (
@@ -49,8 +49,6 @@ def write(recording: Recording, path: Path, kind: str, table: str) -> int:
             if kind == "csv":
                 csv_table.write(recording, table, file)
             else:
-                from kernelprof.export import perfetto
-
                 perfetto.write(recording, file)
             return file.tell()
 

@@ -12,7 +12,7 @@ from kernelprof.common.units import ABSENT, share
 from kernelprof.metrics.presets import spellings
 from kernelprof.model.recording import Recording
 from kernelprof.report.terminal.console import console_for, print_heading, print_prose, print_table
-from kernelprof.report.terminal.origin import print_warnings
+from kernelprof.report.terminal.warnings import print_warnings
 from kernelprof.taichi.cupti_metric import CuptiMetric
 from kernelprof.taichi.queries import results_by_name
 

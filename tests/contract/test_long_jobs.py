@@ -5,6 +5,7 @@ from support import MS, US, standin, stats
 from support.gpu import cu, lasting
 
 import kernelprof as kp
+from kernelprof.analysis.analysis import Analysis
 
 
 def test_api_calls_are_the_programs_own(gpu):
@@ -97,7 +98,7 @@ def test_a_spool_reads_the_same_however_it_is_cut(gpu, monkeypatch, toolkit):
             p._windows._session._profiler.flush()
 
     def tables():
-        recording = p._windows.recording()
+        recording = Analysis.load(p._windows.sources()).recording()
         return [
             sorted(table.to_pylist(), key=lambda row: (row["start_ns"], row["name"]))
             for table in (recording.launches, recording.regions)

@@ -35,3 +35,19 @@ def test_a_profile_without_metrics_imports_no_rules():
     )
     modules = python("-c", source).stdout.split()
     assert "kernelprof.capture.session" in modules and "kernelprof.rules" not in modules
+
+
+def test_recording_imports_no_engine(tmp_path):
+    source = f"""
+import sys, kernelprof as kp
+with kp.profile("host", output={str(tmp_path / "p.kprof")!r}), kp.region("step"):
+    kp.kernel(len)("")
+print(*sys.modules)"""
+    modules = python("-c", source).stdout.split()
+    assert "kernelprof.capture.output" in modules
+    assert not {"duckdb", "numpy", "pandas", "pyarrow"} & set(modules)
+
+
+def test_commands_that_pass_signals_on_start_no_thread_first():
+    source = "import os, kernelprof.cli.cpu; print(len(os.listdir('/proc/self/task')))"  # and run
+    assert python("-c", source).stdout == "1\n"

@@ -3,12 +3,13 @@
 import csv
 import io
 import json
+import shutil
 import statistics
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from support import command, stats
+from support import command, stats, write_script
 from support.traces import TorchTrace
 
 from kernelprof.analysis import series
@@ -59,17 +60,47 @@ def test_ranks_merge_exactly(ranks):
     assert stats(*sorted(ranks.iterdir()), ranks / "0.json") == stats(ranks)
 
 
-def test_a_dask_cluster_gives_the_same(ranks, tmp_path_factory):
+RULES = """
+    import kernelprof as kp
+
+    @kp.rule(metrics=["launch__grid_size"])
+    def one_block(metrics):
+        return "One block." if metrics["launch__grid_size"] == 1 else None
+"""
+
+
+def rounded(number):
+    return f"{float(number):.9g}"
+
+
+def test_a_dask_cluster_gives_the_same(ranks, tmp_path_factory, data):
     from distributed import LocalCluster
 
     stored = tmp_path_factory.mktemp("stored") / "job.kprof"
     command("export", ranks, "-o", stored)
+    real = tmp_path_factory.mktemp("real")
+    for file in data.glob("traces/kineto_recsys_rank*"):
+        shutil.copy(file, real)
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster:
         on_cluster = ("--scheduler", cluster.scheduler_address)
         assert stats(".", *on_cluster, "--callers", cwd=ranks) == stats(ranks, "--callers")
         assert stats(stored, *on_cluster) == stats(stored)
         assert cluster.scheduler.n_tasks >= 4 + 5
+        rules = write_script(stored.with_name("rules.py"), RULES)
+        for arguments in (
+            ("analyze", real, "--rules", rules),
+            ("analyze", stored),
+            ("diff", *sorted(real.iterdir())),
+        ):
+            tasks = cluster.scheduler.n_tasks
+            results = (command(*arguments, "--format", "json", *more) for more in (on_cluster, ()))
+            spread, local = (json.loads(result.stdout, parse_float=rounded) for result in results)
+            assert spread == local and cluster.scheduler.n_tasks > tasks
+        pages = [stored.with_name(name) for name in ("spread.html", "local.html")]
+        for page, more in zip(pages, (on_cluster, ()), strict=True):
+            command("report", real, "-o", page, *more)
+        assert pages[0].read_text() == pages[1].read_text()
         (ranks / "0.json").write_text('{"traceEvents": [')
         result = command("stats", ranks, *on_cluster)
     assert result.returncode == 2

@@ -50,7 +50,7 @@ class Page(NamedTuple):
     has_charts: bool
 
 
-def _inert(value: Any) -> Any:
+def _printable(value: Any) -> Any:
     """Control characters would reorder or hide text, and a lone surrogate cannot be written."""
     return printable(value) if type(value) is str else value
 
@@ -61,7 +61,7 @@ def templates() -> jinja2.Environment:
         loader=jinja2.FileSystemLoader(_HERE / "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=_inert,
+        finalize=_printable,
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,

@@ -1,4 +1,4 @@
-"""How a profile was measured, and what to distrust."""
+"""How a profile was measured."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from rich.console import Console
 
 from kernelprof.analysis.analysis import Analysis
 from kernelprof.model.device import Device
-from kernelprof.report.terminal.console import print_heading, print_prose
+from kernelprof.report.terminal.console import print_prose
 
 SOURCES = {
     "cupti": "Timed by the cupti toolkit, with the GPU's own timestamps.",
@@ -16,7 +16,6 @@ SOURCES = {
     "nsys": "Recorded by Nsight Systems.",
     "pytorch": "Recorded by torch.profiler.",
 }
-_MOST_WARNINGS = 20
 
 
 def device_names(devices: Sequence[Device]) -> list[str]:
@@ -29,12 +28,3 @@ def device_names(devices: Sequence[Device]) -> list[str]:
 def print_origin(console: Console, analysis: Analysis) -> None:
     devices = device_names(analysis.used_devices)
     print_prose(console, " ".join([*devices, SOURCES[analysis.facts.toolkit]]))
-
-
-def print_warnings(console: Console, warnings: Sequence[str]) -> None:
-    if warnings:
-        print_heading(console, "Warnings")
-    for warning in warnings[:_MOST_WARNINGS]:
-        print_prose(console, warning, "yellow", indent=2, bullet="- ")
-    if (more := len(warnings) - _MOST_WARNINGS) > 0:
-        print_prose(console, f"There are {more:,} more, which JSON lists.", "yellow", indent=2)

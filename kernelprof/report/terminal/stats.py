@@ -19,7 +19,8 @@ from kernelprof.report.terminal.console import (
     unlimited_width,
 )
 from kernelprof.report.terminal.cpu import print_cpu
-from kernelprof.report.terminal.origin import print_origin, print_warnings
+from kernelprof.report.terminal.origin import print_origin
+from kernelprof.report.terminal.warnings import print_warnings
 
 _TIMES = ("share", "total", "count", "median", "min", "max")
 COPY_FIGURES = ("share", "total", "count", "median", "size")

@@ -9,8 +9,9 @@ from kernelprof.common.units import ABSENT, duration, number, rate, share
 from kernelprof.model.statistics import KernelStatistics, Statistics
 from kernelprof.report.terminal.console import print_heading, print_prose, print_table
 from kernelprof.report.terminal.cpu import print_cpu
-from kernelprof.report.terminal.origin import print_origin, print_warnings
+from kernelprof.report.terminal.origin import print_origin
 from kernelprof.report.terminal.stats import COPY_FIGURES, OWN_TIME, copy_rows, print_memory
+from kernelprof.report.terminal.warnings import print_warnings
 
 #: Past this many, a kernel's counters are left to queries.
 _MOST_COUNTERS = 24
