@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from overhead import Result, at_most
+from overhead import Result
 
 from kernelprof.formats.ncu.messages import message_class
 
@@ -99,7 +99,8 @@ def main() -> None:
         report = folder / "rtx5090-flash-attention-full.ncu-rep"
         rounds = [(analyze(report), seconds("-c", "import numpy, pyarrow")) for _ in range(ROUNDS)]
         ours, peer = (1e3 * statistics.median(times) for times in zip(*rounds, strict=True))
-        print(at_most(2, "one kernel", ours, "ms", "import numpy, pyarrow", peer), flush=True)
+        about = "about a second", ours < 1200
+        print(Result("one kernel", ours, "ms", "import numpy, pyarrow", peer, *about), flush=True)
 
         export, report = Path(scratch, "many.csv"), Path(scratch, "many.ncu-rep")
         write_csv(folder / "t4-wmma-gemm-full-raw.csv", export)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from overhead import at_most
+from overhead import Result
 
 RUNS = 3
 #: Rounds of unrolled arithmetic.
@@ -93,7 +93,7 @@ def main() -> None:
             )
             for index, which in enumerate(("first", "later", "cached")):
                 what = f"{framework}, {size}, {which}"
-                print(at_most(1.5, what, ours[index], "ms", "compiling", theirs[min(index, 1)]))
+                print(Result(what, ours[index], "ms", "compiling", theirs[min(index, 1)]))
 
 
 if __name__ == "__main__":

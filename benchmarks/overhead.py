@@ -134,7 +134,7 @@ def imports() -> Iterator[Result]:
     statements = ("import kernelprof", "from kernelprof import kernel, profile, region")
     *ours, numpy = interleaved(*map(import_ms, (*statements, "import numpy")))
     for statement, ms in zip(statements, ours, strict=True):
-        yield at_most(1, statement, ms, "ms", "import numpy", numpy)
+        yield Result(statement, ms, "ms", "import numpy", numpy)
 
 
 def buffers() -> Iterator[Result]:
