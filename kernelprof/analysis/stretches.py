@@ -39,6 +39,9 @@ class _Rows:
             self._held = pa.concat_tables([self._held, next(self._pieces)])
             del self._earliest[0]
         is_due = _starts(self._held) < end
+        if is_due[: (count := int(is_due.sum()))].all():  # which spares copying them
+            due, self._held = self._held.slice(0, count), self._held.slice(count)
+            return due
         due, self._held = self._held.filter(is_due), self._held.filter(~is_due)
         return due
 

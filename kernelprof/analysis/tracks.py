@@ -50,6 +50,10 @@ class Items(NamedTuple):
     def take(self, rows: Array) -> "Items":
         return Items(*(column[rows] for column in self))
 
+    def subset(self, rows: Array) -> "Items":
+        """The `rows` ascend, and are often all of them."""
+        return self if len(rows) == len(self.start) else self.take(rows)
+
 
 class Lane(NamedTuple):
     """A track has a lane for each of its items that overlap; `row` counts them."""
@@ -144,7 +148,7 @@ def _intervals(found: _Found, place: Place, stretch: Recording) -> dict[_Key, li
             for in_queue in columns.runs(queue[rows[on_device]]):
                 own = rows[on_device[in_queue]]
                 key = _Key(place._replace(window=None), track, device[own[0]], queue[own[0]])
-                tracks.setdefault(key, []).append(items.take(own))
+                tracks.setdefault(key, []).append(items.subset(own))
 
     def read(table: pa.Table, *names: str) -> Iterator[Array]:
         for name in names:
@@ -165,10 +169,12 @@ def _intervals(found: _Found, place: Place, stretch: Recording) -> dict[_Key, li
 
 
 def _rows(start: Array, end: Array) -> Array:
+    if (start[1:] >= end[:-1]).all():
+        return np.zeros(len(start), np.int64)
     if len(start) <= _MOST_PACKED:
         return lanes_of(start, end)
     # How many are open at each one's start. That is the same for what nests, and needs no loop.
-    ended = np.searchsorted(np.sort(end), start, "right")
+    ended = np.searchsorted(np.sort(end, kind="stable"), start, "right")
     return np.asarray(np.arange(len(ended)) - ended)
 
 
@@ -189,7 +195,7 @@ def _of_part(
             rows = np.clip(_rows(start, end)[len(before[0]) :], 0, _MOST_ROWS - 1)
             still_open[key] = start[end > start[-1]], end[end > start[-1]]
             for own in columns.runs(rows):
-                found.add(key, int(rows[own[0]]), items.take(own))
+                found.add(key, int(rows[own[0]]), items.subset(own))
         found.merge()
     yield found
 

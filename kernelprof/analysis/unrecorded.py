@@ -25,6 +25,9 @@ _CALLS = (
     re.compile("StreamEndCapture"),
 )
 _DETAILS = ("correlation", "start_ns", "duration_ns", "thread", "result")
+_ANY_LACKING = f"""
+    SELECT 1 FROM {{calls}} ANTI JOIN {{work}} USING (place, correlation)
+    WHERE kind <= {_COPY} AND correlation IS NOT NULL LIMIT 1"""
 _UNEXPLAINED = f"""
     WITH submitted AS (
         SELECT c.*, c.rowid AS position, c.start_ns + c.duration_ns AS end_ns,
@@ -107,6 +110,9 @@ def unrecorded(part: Part, database: Database) -> dict[Place, Unrecorded]:
         database.stored(schema, map(places.numbered, _calls(part, *_DETAILS, *PLACE))) as calls,
         places.store(database, part, WORK, ["correlation", "graph_node"]) as work,
     ):
+        # Putting the calls in order takes longest, and is needed only if some call lacks a record.
+        if not database.rows(_ANY_LACKING.format(calls=calls, work=work)):
+            return {}
         rows = database.rows(_UNEXPLAINED.format(calls=calls, work=work))
     found = {list(places)[place]: Unrecorded(*figures) for place, *figures in rows}
     has_work = any(map(part.rows, WORK))

@@ -68,6 +68,8 @@ def read(column: Any) -> Array:
 
 def read_integers(column: Any) -> Array:
     """Integers or booleans, with NULL for null."""
+    if column.null_count == len(column):
+        return np.full(len(column), NULL)
     return np.asarray(np.require(column.cast(pa.int64()).fill_null(NULL), requirements="W"))
 
 
@@ -93,11 +95,14 @@ def to_list(column: Any) -> list[Any]:
 def read_keys(*key_columns: Any) -> tuple[Array, list[tuple[Any, ...]]]:
     """A code for each row's combination of values, and those combinations by first appearance."""
     codes: Array = np.zeros(len(key_columns[0]), np.int64)
-    keys: list[tuple[Any, ...]] = [()]
+    keys: list[tuple[Any, ...]] = [()] if len(codes) else []
     for column in key_columns:
+        if column.null_count == len(column):
+            keys = [(*key, None) for key in keys]
+            continue
         own, choices = read_texts(column if column.type == TEXT else column.dictionary_encode())
         values = [None, *choices]
-        if len(own) and own.min() == own.max():  # as most columns are, which spares hashing them
+        if own.min() == own.max():  # as most columns are, which spares hashing them
             keys = [(*key, values[own[0] + 1]) for key in keys]
             continue
         pairs, codes = _encode(codes * len(values) + own + 1)
@@ -122,9 +127,13 @@ def find(needles: Array, haystack: Array) -> Array:
 
 def runs(keys: Array) -> list[Array]:
     """The rows of each distinct key, by ascending key."""
+    if not len(keys) or keys.min() == keys.max():
+        return [np.arange(len(keys))] if len(keys) else []
+    # NumPy sorts small integers in linear time.
+    keys = keys.astype(np.int16) if keys.min() >= -1 and keys.max() < 2**15 else keys
     order = np.argsort(keys, kind="stable")
     ordered = keys[order]
-    return np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1) if len(keys) else []
+    return np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
 
 
 def groups(column: Any) -> dict[str, Array]:
