@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from kernelprof.common import columns
 from kernelprof.formats.parts import Place
-from kernelprof.model.recording import API, LAUNCHES, Recording, make_table
+from kernelprof.formats.tables import make_table
+from kernelprof.model.recording import API, LAUNCHES, Recording
 
 KERNELS = 60
 NAMES = [

@@ -16,7 +16,7 @@ namespace kernelprof {
 namespace {
 
 constexpr std::chrono::milliseconds kFlushInterval{200};
-constexpr const char* kUnwritten = "Some records were not written";
+constexpr Consequence kUnwritten{code::kMissingWork, "Some records were not written"};
 
 std::shared_ptr<Toolkit> make_toolkit(const std::string& name, const Owner& owner) {
   if (name == "cupti") return make_cupti_toolkit(owner);
@@ -129,7 +129,8 @@ void KernelProfiler::note_surroundings() {
   if (!spools_) return;
   note_process(*sink_);
   if (toolkit_name() == "host") return;
-  attempt(*sink_, "The devices could not be read", [&] { note_devices(*sink_); });
+  attempt(*sink_, {code::kMissingDetails, "The devices could not be read"},
+          [&] { note_devices(*sink_); });
 }
 
 bool KernelProfiler::reinit_with_metrics(const CounterOptions& options) {
@@ -180,7 +181,8 @@ KernelProfiler::Handle KernelProfiler::open_handle(const std::string& name, Scop
 
 KernelProfiler::Handle KernelProfiler::trace(const std::string& name, const LaunchConfig& config) {
   if (toolkit_name() == "host") {
-    sink_->warn(name + " was not timed: the host toolkit cannot time GPU kernels.");
+    sink_->warn(code::kUnsupported,
+                name + " was not timed: the host toolkit cannot time GPU kernels.");
   }
   return open_handle(name, ScopeKind::kKernel, config);
 }

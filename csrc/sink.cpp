@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kFullBytes = 2 << 20;
 constexpr size_t kMostRepeated = 200;
-constexpr std::string_view kWarning = "warning\t";
+constexpr std::string_view kNotice = "notice\t";
 
 /// Returns the bytes added.
 template <class Record>
@@ -155,10 +155,12 @@ std::vector<std::string> Sink::notes() const {
   return notes_;
 }
 
-std::vector<std::string> Sink::warnings() const {
-  std::vector<std::string> found;
+std::vector<std::pair<std::string, std::string>> Sink::notices() const {
+  std::vector<std::pair<std::string, std::string>> found;
   for (const std::string& line : notes()) {
-    if (line.rfind(kWarning, 0) == 0) found.push_back(line.substr(kWarning.size()));
+    if (line.rfind(kNotice, 0) != 0) continue;
+    const size_t tab = line.find('\t', kNotice.size());
+    found.emplace_back(line.substr(kNotice.size(), tab - kNotice.size()), line.substr(tab + 1));
   }
   return found;
 }

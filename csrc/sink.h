@@ -6,10 +6,12 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "guarded_memory.h"
 #include "nesting.h"
+#include "notice_codes.h"
 #include "records.h"
 
 namespace kernelprof {
@@ -39,8 +41,10 @@ class Sink {
 
   /// A fact about the recording, which may not hold a NUL. Repeats are dropped.
   void note(const std::string& kind, const std::string& text);
-  /// Something that the user should distrust or fix.
-  void warn(const std::string& message) { note("warning", message); }
+  /// Notes something that the user should distrust or fix, under one of notice_codes.h.
+  void warn(const std::string& code, const std::string& message) {
+    note("notice", code + '\t' + message);
+  }
   void count_dropped(size_t records);
   size_t dropped() const { return dropped_; }
 
@@ -50,7 +54,8 @@ class Sink {
   Batch take();
   /// Each is its kind, a tab and its text.
   std::vector<std::string> notes() const;
-  std::vector<std::string> warnings() const;
+  /// The code and the message of each call of `warn`.
+  std::vector<std::pair<std::string, std::string>> notices() const;
   /// Forgets records and notes.
   void clear();
 
@@ -73,16 +78,22 @@ class Sink {
   std::atomic<size_t> dropped_{0};
 };
 
-/// Runs `action`, and turns a failure into a warning that starts with `consequence`: the profiled
+/// What a failure means for the profile: the code of its notice, and how the message begins.
+struct Consequence {
+  const char* code;
+  const char* text;
+};
+
+/// Runs `action`, and turns a failure into a notice that starts with `consequence`: the profiled
 /// program must never see our exceptions. Returns whether it succeeded.
 template <class Action>
-bool attempt(Sink& sink, const char* consequence, Action&& action) noexcept {
+bool attempt(Sink& sink, Consequence consequence, Action&& action) noexcept {
   try {
     action();
     return true;
   } catch (const std::exception& error) {
     try {
-      sink.warn(std::string(consequence) + ": " + error.what() + ".");
+      sink.warn(consequence.code, std::string(consequence.text) + ": " + error.what() + ".");
     } catch (const std::bad_alloc&) {  // no memory even to say so
     }
     return false;

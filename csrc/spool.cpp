@@ -192,22 +192,24 @@ void Spool::keep_chunk(std::string chunk) {
   bytes_in_memory_ += chunk.size();
   in_memory_.push_back(std::move(chunk));
   if (cannot_overflow_ || (!overflow_ && bytes_in_memory_ < kMostInMemory)) return;
-  cannot_overflow_ = !attempt(sink_, "Records stay in memory, however many", [&] {
-    if (!overflow_) {
-      const char* folder = std::getenv("TMPDIR");
-      std::string path = std::string(folder && *folder ? folder : "/tmp") + "/kernelprof-XXXXXX";
-      overflow_ = std::make_unique<SpoolFile>(mkostemp(path.data(), O_CLOEXEC), path);
-      unlink(path.c_str());
-      overflow_->append(std::string(kHeader));
-    }
-    for (; !in_memory_.empty(); in_memory_.erase(in_memory_.begin())) {
-      if (!overflow_->append(in_memory_.front())) {
-        throw Error(std::string("writing a temporary file failed: ") +
-                    std::strerror(overflow_->failure()));
-      }
-      bytes_in_memory_ -= in_memory_.front().size();
-    }
-  });
+  cannot_overflow_ =
+      !attempt(sink_, {code::kProfilerError, "Records stay in memory, however many"}, [&] {
+        if (!overflow_) {
+          const char* folder = std::getenv("TMPDIR");
+          std::string path =
+              std::string(folder && *folder ? folder : "/tmp") + "/kernelprof-XXXXXX";
+          overflow_ = std::make_unique<SpoolFile>(mkostemp(path.data(), O_CLOEXEC), path);
+          unlink(path.c_str());
+          overflow_->append(std::string(kHeader));
+        }
+        for (; !in_memory_.empty(); in_memory_.erase(in_memory_.begin())) {
+          if (!overflow_->append(in_memory_.front())) {
+            throw Error(std::string("writing a temporary file failed: ") +
+                        std::strerror(overflow_->failure()));
+          }
+          bytes_in_memory_ -= in_memory_.front().size();
+        }
+      });
 }
 
 }  // namespace kernelprof

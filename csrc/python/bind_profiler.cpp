@@ -160,9 +160,10 @@ void bind_profiler(py::module_& module) {
       .def("kept", [](Self& self) { return py::bytes(self.kept()); })
       .def("note", [](Self& self, const std::string& kind,
                       const std::string& text) { self.sink().note(kind, text); })
-      .def("warn", [](Self& self, const std::string& message) { self.sink().warn(message); })
+      .def("warn", [](Self& self, const std::string& code,
+                      const std::string& message) { self.sink().warn(code, message); })
       .def("dropped", [](Self& self) { return self.sink().dropped(); })
-      .def("warnings", [](Self& self) { return self.sink().warnings(); });
+      .def("notices", [](Self& self) { return self.sink().notices(); });
 }
 
 }  // namespace kernelprof

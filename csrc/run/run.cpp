@@ -110,7 +110,8 @@ Run::Loan::Loan(KernelProfiler* borrower) : borrower_(borrower) {
   std::lock_guard lock(run_->mutex_);
   if (!run_->borrower_) run_->borrower_ = borrower;
   if (!borrower) {
-    run_->profiler_->sink().warn("GPU work is missing while a KernelProfiler held CUPTI.");
+    run_->profiler_->sink().warn(code::kMissingWork,
+                                 "GPU work is missing while a KernelProfiler held CUPTI.");
   }
   ++run_->loans_;
   run_->reconcile(Ending::kWait);
@@ -126,15 +127,16 @@ Run::Loan::~Loan() {
 
 void Run::reconcile(Ending ending) {
   if (!cuda_started_ || finished_) return;
-  const bool traced = attempt(profiler_->sink(), "A process's GPU work was not traced", [&] {
-    if (!began_ || loans_ > 0) return profiler_->set_profiler_toolkit("host", ending);
-    if (profiler_->toolkit_name() == "cupti") return;
-    load_cupti(loaded_cupti(settings_.cupti_path));
-    if (!settings_.counters.metrics.empty()) load_counter_libraries();
-    profiler_->set_profiler_toolkit("cupti");
-    profiler_->reinit_with_metrics(settings_.counters);
-    finish_at_exit();
-  });
+  const bool traced =
+      attempt(profiler_->sink(), {code::kMissingWork, "A process's GPU work was not traced"}, [&] {
+        if (!began_ || loans_ > 0) return profiler_->set_profiler_toolkit("host", ending);
+        if (profiler_->toolkit_name() == "cupti") return;
+        load_cupti(loaded_cupti(settings_.cupti_path));
+        if (!settings_.counters.metrics.empty()) load_counter_libraries();
+        profiler_->set_profiler_toolkit("cupti");
+        profiler_->reinit_with_metrics(settings_.counters);
+        finish_at_exit();
+      });
   if (!traced) profiler_->sink().note("untraced", "");
 }
 
@@ -153,7 +155,7 @@ void Run::finish() {
   if (finished_.exchange(true)) return;
   profiler_->sink().freeze();
   if (borrower_) borrower_->checkpoint();
-  attempt(profiler_->sink(), "The trace may be incomplete",
+  attempt(profiler_->sink(), {code::kMissingWork, "The trace may be incomplete"},
           [&] { profiler_->close(Ending::kPoll); });
   profiler_->sink().set_muted(true);
 }

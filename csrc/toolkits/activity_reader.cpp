@@ -77,15 +77,18 @@ class ActivityReader::Walk {
     Sink& sink = *reader_.owner_.sink;
     if (foreign_clock_) {
       note_foreign_clock();
-      sink.warn(std::string("Some times were discarded: ") + kForeignClock + ".");
+      sink.warn(code::kTimingFailed,
+                std::string("Some times were discarded: ") + kForeignClock + ".");
     }
     if (stray_nodes_) {
       sink.warn(
+          code::kMissingDetails,
           "Some of a graph's work is in no region, as CUPTI did not say which call launched it. "
           "Before 13.1 Update 1, it does so only in a process's first profile.");
     }
     if (disguised_copies_) {
       sink.warn(
+          code::kMissingDetails,
           "Some copies and memsets in a graph have no size or direction: CUPTI reports them as "
           "kernels if the graph was built before the profile began.");
     }

@@ -29,6 +29,7 @@ bool is_green(CUstream stream) {
 void ModuleWatch::loaded(const CUpti_ModuleResourceData& module) {
   if (any_unloaded_ && cupti_version() < kKeepsNamesFresh) {
     sink_.warn(
+        code::kSuspect,
         "Code was loaded after other code had been unloaded. CUPTI before 13.4 Update 1 may then "
         "give a new kernel the name of an old one.");
   }
@@ -36,6 +37,7 @@ void ModuleWatch::loaded(const CUpti_ModuleResourceData& module) {
   for (const char* name : {"cudaLaunchDevice", "__cudaCDP2LaunchDevice", "cudaGraphLaunch"}) {
     if (module.pCubin && memmem(module.pCubin, module.cubinSize, name, std::strlen(name))) {
       return sink_.warn(
+          code::kMissingWork,
           "Code was loaded that can launch kernels from the GPU. CUPTI does not trace those, so "
           "any that ran are missing.");
     }

@@ -82,6 +82,7 @@ void ContextTracker::capture_ended() {
 void ContextTracker::synchronize_all(Sink& sink, bool unseen_too) {
   if (capture_open()) {
     return sink.warn(
+        code::kMissingWork,
         "Records were read during a graph capture, when the GPU cannot be waited for: launches "
         "that were still running may be missing or have no time.");
   }
@@ -92,8 +93,8 @@ void ContextTracker::synchronize_all(Sink& sink, bool unseen_too) {
   if (unseen_too) contexts.insert(created_.begin(), created_.end());
   lock.unlock();
   const OwnCalls hidden;
-  constexpr const char* kFailed =
-      "Waiting for the GPU failed, so the last launches may have no time";
+  constexpr Consequence kFailed{
+      code::kTimingFailed, "Waiting for the GPU failed, so the last launches may have no time"};
   if (unseen_too) {
     attempt(sink, kFailed, [&] {
       contexts.insert(current_context());

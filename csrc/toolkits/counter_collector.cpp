@@ -16,9 +16,10 @@ namespace kernelprof {
 namespace {
 
 constexpr const char* kDuration = "gpu__time_duration.sum";
-constexpr const char* kNoCounters = "Counters are unavailable, though timing still works";
-constexpr const char* kStillHeld = "The GPU's counters are still held";
-constexpr const char* kCountersLost = "Some launches have no counters";
+constexpr Consequence kNoCounters{code::kNoCounters,
+                                  "Counters are unavailable, though timing still works"};
+constexpr Consequence kStillHeld{code::kProfilerError, "The GPU's counters are still held"};
+constexpr Consequence kCountersLost{code::kMissingCounters, "Some launches have no counters"};
 
 /// How this thread holds a collector's gate, and for which call.
 thread_local struct {
@@ -191,32 +192,37 @@ bool CounterCollector::describe(const LaunchCall& call) {
   Sink& sink = *owner_.sink;
   bool is_foreign = false;
   copy_shape(call.config, replayed_);
-  attempt(sink, "Some replayed launches have no registers, shared memory or occupancy", [&] {
-    const auto ask = [launch = replayed_, context = context_, config = call.config] {
-      const CurrentContext in(context);
-      std::pair answer{context_of(config.stream) != context, launch};
-      if (!answer.first) read_attributes(config, answer.second);
-      return answer;
-    };
-    std::tie(is_foreign, replayed_) = errands_.run(ask);
-  });
+  attempt(sink,
+          {code::kMissingDetails,
+           "Some replayed launches have no registers, shared memory or occupancy"},
+          [&] {
+            const auto ask = [launch = replayed_, context = context_, config = call.config] {
+              const CurrentContext in(context);
+              std::pair answer{context_of(config.stream) != context, launch};
+              if (!answer.first) read_attributes(config, answer.second);
+              return answer;
+            };
+            std::tie(is_foreign, replayed_) = errands_.run(ask);
+          });
   if (is_foreign) {
-    sink.warn(std::string(kCountersLost) +
-              ": their stream belongs to another context than the one that was current.");
+    sink.warn(kCountersLost.code,
+              std::string(kCountersLost.text) +
+                  ": their stream belongs to another context than the one that was current.");
     name_obstacle();
     return false;
   }
-  attempt(sink, "Some replayed launches have no stream",
+  attempt(sink, {code::kMissingDetails, "Some replayed launches have no stream"},
           [&] { replayed_.stream = stream_id(call.context, call.config.stream); });
   return true;
 }
 
 void CounterCollector::name_obstacle() {
-  attempt(*owner_.sink, "Why there are no counters could not be asked", [&] {
-    const std::string why = errands_.run(
-        [context = context_, stream = stream_] { return counter_obstacle(context, stream); });
-    if (!why.empty()) owner_.sink->warn(why);
-  });
+  attempt(
+      *owner_.sink, {code::kProfilerError, "Why there are no counters could not be asked"}, [&] {
+        const std::string why = errands_.run(
+            [context = context_, stream = stream_] { return counter_obstacle(context, stream); });
+        if (!why.empty()) owner_.sink->warn(code::kMissingCounters, why);
+      });
 }
 
 void CounterCollector::finish_replay() {
@@ -237,7 +243,8 @@ bool CounterCollector::read_counters(Batch& batch) {
     // A NaN too, as it shows that the metric was asked for.
     batch.counters.push_back({values[i], replayed_.correlation, symbols().intern(name)});
     if (std::isnan(values[i])) {
-      owner_.sink->warn("CUPTI gave no value for " + name + " in some launches.");
+      owner_.sink->warn(code::kMissingCounters,
+                        "CUPTI gave no value for " + name + " in some launches.");
       continue;
     }
     if (name == kDuration) replayed_.duration_ns = std::llround(values[i]);

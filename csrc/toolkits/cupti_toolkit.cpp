@@ -22,9 +22,9 @@
 namespace kernelprof {
 namespace {
 
-constexpr const char* kIncomplete = "The trace may be incomplete";
-constexpr const char* kNoDevices = "The devices could not be read";
-constexpr const char* kNotReleased = "CUPTI was not released cleanly";
+constexpr Consequence kIncomplete{code::kMissingWork, "The trace may be incomplete"};
+constexpr Consequence kNoDevices{code::kMissingDetails, "The devices could not be read"};
+constexpr Consequence kNotReleased{code::kProfilerError, "CUPTI was not released cleanly"};
 
 /// The first version whose record layouts we have not seen.
 constexpr uint32_t kUnknownVersion = 130600;
@@ -39,8 +39,9 @@ class CuptiToolkit final : public Toolkit, Listener {
     subscription_.emplace();
     reader_.emplace(owner, correlations_);
     if (const uint32_t version = cupti_version(); version >= kUnknownVersion) {
-      sink_.warn("CUPTI " + std::to_string(version) +
-                 " is newer than any whose records kernelprof knows; check the results.");
+      sink_.warn(code::kSuspect,
+                 "CUPTI " + std::to_string(version) +
+                     " is newer than any whose records kernelprof knows; check the results.");
     }
     // The run starts while the driver does, and cannot ask it anything yet.
     if (!owner.options.is_the_runs) attempt(sink_, kNoDevices, [&] { read_devices(false); });
@@ -210,8 +211,9 @@ class CuptiToolkit final : public Toolkit, Listener {
       Subscription::forget_cupti();
       sink_.note("lost", "");
     }
-    sink_.warn(std::string(fatal ? "CUPTI failed, and traced nothing more: " : "CUPTI reports: ") +
-               (message ? message : "an error"));
+    sink_.warn(fatal ? code::kMissingWork : code::kProfilerError,
+               std::string(fatal ? "CUPTI failed, and traced nothing more: " : "CUPTI reports: ") +
+                   (message ? message : "an error"));
   }
 
   void on_entry(CUpti_CallbackId id, const CUpti_CallbackData& call) {
@@ -264,7 +266,9 @@ class CuptiToolkit final : public Toolkit, Listener {
       attempt(sink_, kNoDevices, [&] { read_devices(true); });
     }
     if (config) {
-      attempt(sink_, "A graph capture, or a stream of another context, may have gone unnoticed",
+      attempt(sink_,
+              {code::kMissingWork,
+               "A graph capture, or a stream of another context, may have gone unnoticed"},
               [&] { contexts_.look_at(last, config->stream); });
     }
 

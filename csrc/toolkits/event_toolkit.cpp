@@ -10,7 +10,7 @@
 namespace kernelprof {
 namespace {
 
-constexpr const char* kUntimed = "Some launches have no time";
+constexpr Consequence kUntimed{code::kTimingFailed, "Some launches have no time"};
 
 /// Finished pairs are read, and their events reused, after this many launches.
 constexpr size_t kCollectEvery = 256;
@@ -124,6 +124,7 @@ class EventToolkit final : public Toolkit {
   void note_capture() {
     sink_.submit(owner_.last_entry());
     sink_.warn(
+        code::kMissingWork,
         "A CUDA graph was captured. The event toolkit sees neither the launches in it nor its "
         "replays; the cupti toolkit does.");
   }

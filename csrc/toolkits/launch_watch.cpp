@@ -47,10 +47,11 @@ void LaunchWatch::resume() {
 }
 
 void LaunchWatch::enable(bool on) {
+  constexpr Consequence kNoRegion{code::kMissingDetails, "Some launches may be in no region"};
+  constexpr Consequence kStillWatched{code::kProfilerError, "Launches cost more than they need"};
   const BlockedSignals while_allocating;
   for (const CUpti_CallbackId id : calls_) {
-    attempt(sink_, on ? "Some launches may be in no region" : "Launches cost more than they need",
-            [&] { Subscription::watch(id, on); });
+    attempt(sink_, on ? kNoRegion : kStillWatched, [&] { Subscription::watch(id, on); });
   }
 }
 

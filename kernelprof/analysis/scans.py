@@ -16,8 +16,7 @@ from kernelprof.analysis.unrecorded import Unrecorded, unrecorded, with_unrecord
 from kernelprof.common import columns
 from kernelprof.common.columns import Array
 from kernelprof.common.progress import Progress
-from kernelprof.formats.parts import Part, Place, merge_facts, read_places
-from kernelprof.model.counters import join_counters
+from kernelprof.formats.parts import Part, Place, join_counters, merge_facts, read_places
 from kernelprof.model.device import Device
 from kernelprof.model.recording import PLACE, SCHEMAS, Recording, schema_of
 

@@ -11,7 +11,7 @@ from kernelprof.common import columns
 from kernelprof.common.columns import NULL, Array, read_integers
 from kernelprof.common.errors import UsageError
 from kernelprof.formats.parts import rows_by_place
-from kernelprof.model.recording import PLACE, SCHEMAS, Recording
+from kernelprof.model.recording import PLACE, TIMELINE_TABLES, Recording
 
 
 def select(
@@ -24,7 +24,7 @@ def select(
         raise UsageError(f"the end, {end:g} s, lies before the start, {start:g} s")
     origin = recording.origin_ns or 0
     chosen = {}
-    for name in SCHEMAS:
+    for name in TIMELINE_TABLES:
         table = recording.table(name)
         began = read_integers(table["start_ns"])
         lengths = [c for c in ("duration_ns", "host_ns") if c in table.column_names]
@@ -41,7 +41,9 @@ def select(
             counters = recording.counters.of_launches(np.flatnonzero(kept))
         chosen[name] = kept
     chosen["api"] &= ~_calls_of_work_left_out(recording, chosen)
-    tables = {name: recording.table(name).filter(pa.array(chosen[name])) for name in SCHEMAS}
+    tables = {
+        name: recording.table(name).filter(pa.array(chosen[name])) for name in TIMELINE_TABLES
+    }
     cpu = recording.cpu if start is None and end is None else None  # samples keep no times
     return replace(recording, counters=counters, cpu=cpu, **tables)
 

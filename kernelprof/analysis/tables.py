@@ -16,7 +16,8 @@ from kernelprof.analysis.spans import Spans
 from kernelprof.common import columns
 from kernelprof.common.errors import unknown_name
 from kernelprof.formats.parts import Part, read_table
-from kernelprof.model.recording import PLACE, REGIONS, SCHEMAS, Recording, in_pieces, make_table
+from kernelprof.formats.tables import make_table
+from kernelprof.model.recording import PLACE, REGIONS, SCHEMAS, Recording, in_pieces
 
 #: As users get them.
 USER_SCHEMAS = SCHEMAS | {

@@ -19,9 +19,10 @@ from kernelprof.common.columns import Array
 from kernelprof.common.errors import ToolkitError
 from kernelprof.common.lookup import NamedList
 from kernelprof.common.text import printable
-from kernelprof.formats.version_1 import notices_of
+from kernelprof.formats.tables import make_table
 from kernelprof.model.device import Device
-from kernelprof.model.recording import LAUNCHES, Recording, make_table
+from kernelprof.model.notice import Notice
+from kernelprof.model.recording import LAUNCHES, Recording
 from kernelprof.model.samples import Samples
 from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report.reportable import Reportable
@@ -42,7 +43,7 @@ class Conditions(NamedTuple):
     device: Device | None = None
     peak_flops: float | None = None
     clock_mhz: int | None = None
-    warnings: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -159,9 +160,8 @@ def make_benchmark(
 ) -> Benchmark:
     timed = ~np.isnan(reading.samples_ns)
     if not (samples := reading.samples_ns[timed]).size:
-        raise ToolkitError(
-            f"no call of {case.name} could be timed. {' '.join(conditions.warnings)}"
-        )
+        why = " ".join(notice.message for notice in conditions.notices)
+        raise ToolkitError(f"no call of {case.name} could be timed. {why}")
     estimate, device = intervals.median(samples), conditions.device
     low, high = np.percentile(samples, [25, 75])
     moved, computed = (
@@ -169,16 +169,24 @@ def make_benchmark(
         for amount in (case.bytes, case.flops)
     )
     peak = device.memory_bandwidth if device else None
-    warnings = [*case.warnings, *conditions.warnings]
+    notices = [*case.notices, *conditions.notices]
     if not timed.all():
-        warnings.append(
-            f"{np.count_nonzero(~timed):,} calls had no timed GPU work, and are left out."
+        notices.append(
+            Notice(
+                "timing_failed",
+                f"{np.count_nonzero(~timed):,} calls had no timed GPU work, and are left out.",
+            )
         )
     if not converged:
-        warnings.append(_why_unsteady(estimate, len(samples), conditions.precision))
+        notices.append(
+            Notice("imprecise", _why_unsteady(estimate, len(samples), conditions.precision))
+        )
     if moved and peak and moved > peak:
-        warnings.append(
-            "The rate is above the DRAM's peak: a cache served it, or bytes is too high."
+        notices.append(
+            Notice(
+                "suspect",
+                "The rate is above the DRAM's peak: a cache served it, or bytes is too high.",
+            )
         )
     stored = Samples(
         case.name,
@@ -209,11 +217,11 @@ def make_benchmark(
         flops_share=computed / conditions.peak_flops
         if computed and conditions.peak_flops
         else None,
-        warnings=warnings,
+        warnings=[notice.message for notice in notices],
         recording=replace(
             _work(stored, reading),
             devices=(device,) if device else (),
-            notices=notices_of(warnings),
+            notices=tuple(notices),
             benchmarks=(stored,),
         ),
     )
@@ -248,10 +256,8 @@ def _work(stored: Samples, reading: Reading) -> Recording:
         }
         return Recording(stored.timer, make_table(LAUNCHES, rows, calls))
     launches, copies = (
-        table.set_column(
-            table.schema.get_field_index("region"),
-            "region",
-            columns.repeated(stored.name, columns.TEXT, len(table)),
+        columns.with_column(
+            table, "region", columns.repeated(stored.name, columns.TEXT, len(table))
         )
         for table in (reading.launches, reading.copies)
     )

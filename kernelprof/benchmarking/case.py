@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 
 from kernelprof.common.columns import Array
+from kernelprof.model.notice import Notice
 
 
 @dataclass(eq=False)
@@ -19,7 +20,7 @@ class Case:
     #: For each sample: the round that it was taken in, and how long the call took to return.
     rounds: list[int] = field(default_factory=list)
     host_ns: list[float] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
 
     def prepare(self) -> None:
         if self.setup:

@@ -50,12 +50,12 @@ def slowdown(traced: Mapping[Case, Reading], events: Timer) -> float | None:
     """The most that tracing slowed a case by, if it matters and events can time them all."""
     ratios = []
     for case, reading in traced.items():
-        trial = replace(case, rounds=[], host_ns=[], warnings=[])
-        while len(trial.rounds) < _SAMPLES and not trial.warnings:
+        trial = replace(case, rounds=[], host_ns=[], notices=[])
+        while len(trial.rounds) < _SAMPLES and not trial.notices:
             trial.host_ns.append(events.sample(trial))
             trial.rounds.append(0)
         times, with_cupti = events.read([trial])[0].samples_ns, reading.samples_ns
-        if trial.warnings or np.isnan(times).any() or np.isnan(with_cupti).all():
+        if trial.notices or np.isnan(times).any() or np.isnan(with_cupti).all():
             return None
         ratios.append(float(np.nanmedian(with_cupti) / np.median(times)))
     return max(ratios) if max(ratios) > _LEAST_SLOWDOWN else None

@@ -13,6 +13,7 @@ import numpy as np
 from kernelprof.benchmarking.case import Case, Reading
 from kernelprof.benchmarking.gpu import Gpu
 from kernelprof.capture.driver import call
+from kernelprof.model.notice import Notice
 
 #: Waits until flags[0] is set; after `patience` ns it sets flags[1] and gives up.
 GATE = b""".version 7.0
@@ -90,9 +91,12 @@ class EventTimer:
         if not self._flags[1]:
             return 1e6 * call("cuEventElapsedTime", start, stop), took
         self._ungated.add(case)
-        case.warnings.append(
-            "The call waits for the GPU, or takes long to launch, so events time it with the "
-            "host's delays included. The cupti toolkit leaves them out."
+        case.notices.append(
+            Notice(
+                "imprecise",
+                "The call waits for the GPU, or takes long to launch, so events time it with the "
+                "host's delays included. The cupti toolkit leaves them out.",
+            )
         )
         return self._time(case)
 

@@ -9,6 +9,7 @@ import pynvml
 
 from kernelprof.benchmarking.gpu import Gpu
 from kernelprof.common.errors import ToolkitError
+from kernelprof.model.notice import Notice
 
 _INTERVAL_SECONDS = 0.02
 _STEADY_CLOCK = 0.02
@@ -66,12 +67,23 @@ class Monitor:
     def clock_mhz(self) -> int | None:
         return statistics.median_low(self._clocks) if self._clocks else None
 
-    def warnings(self) -> Iterator[str]:
+    def notices(self) -> Iterator[Notice]:
         for what, why in self._refusals.items():
-            yield f"{what} were not watched for, as NVML could not be asked: {why}."
+            yield Notice(
+                "not_watched", f"{what} were not watched for, as NVML could not be asked: {why}."
+            )
         if reasons := dict.fromkeys(why for bit, why in _THROTTLES.items() if self._reasons & bit):
-            yield f"The GPU was throttled by {' and '.join(reasons)}. No sample was left out."
+            yield Notice(
+                "throttled",
+                f"The GPU was throttled by {' and '.join(reasons)}. No sample was left out.",
+            )
         if self._clocks and min(self._clocks) < (1 - _STEADY_CLOCK) * max(self._clocks):
-            yield f"The GPU's clock moved between {min(self._clocks)} and {max(self._clocks)} MHz."
+            yield Notice(
+                "throttled",
+                f"The GPU's clock moved between {min(self._clocks)} and {max(self._clocks)} MHz.",
+            )
         if self._others:
-            yield f"Other processes were using the GPU ({self._others}), and may have slowed it."
+            yield Notice(
+                "shared_gpu",
+                f"Other processes were using the GPU ({self._others}), and may have slowed it.",
+            )

@@ -14,6 +14,7 @@ from kernelprof.benchmarking import intervals
 from kernelprof.benchmarking.case import Case, Timer
 from kernelprof.benchmarking.inputs import MOST_KEPT_BYTES, Kept, restorer, writer
 from kernelprof.common import units
+from kernelprof.model.notice import Notice
 
 _LEAST_ROUNDS, _MOST_ROUNDS = 4, 24
 #: Of logarithms: a difference that matters if it is certain, and one that does even if it is not.
@@ -23,15 +24,19 @@ _MATTERS, _LARGE = 0.05, 0.25
 def restore_if_needed(case: Case, changed: list[Kept], timer: Timer, seconds: float) -> None:
     """`changed` are those of its inputs that a call has written to; `seconds` is its budget."""
     if not all(kept.is_whole for kept in changed):
-        case.warnings.append(
-            f"Arrays that the call uses get changed, and only {units.size(MOST_KEPT_BYTES)} can be "
-            "restored. If its time depends on what they hold, restore them with setup=."
+        case.notices.append(
+            Notice(
+                "inputs_changed",
+                f"Arrays that the call uses get changed, and only {units.size(MOST_KEPT_BYTES)} "
+                "can be restored. If its time depends on what they hold, restore them with "
+                "setup=.",
+            )
         )
     if not (changed := [kept for kept in changed if kept.is_whole]):
         return
     # Both sides write the arrays first, so that they leave the caches alike.
     fresh, used = (
-        replace(case, setup=setup, rounds=[], host_ns=[], warnings=[])
+        replace(case, setup=setup, rounds=[], host_ns=[], notices=[])
         for setup in (restorer(changed), writer({kept: kept.read() for kept in changed}))
     )
     found = _ratio(fresh, used, timer, seconds)
@@ -39,9 +44,12 @@ def restore_if_needed(case: Case, changed: list[Kept], timer: Timer, seconds: fl
         case.setup = fresh.setup
     elif _differs(found):
         case.setup = fresh.setup
-        case.warnings.append(
-            "The call's inputs get changed, and its time depends on that, so they were restored "
-            "before every call. To do that yourself, pass setup=."
+        case.notices.append(
+            Notice(
+                "inputs_changed",
+                "The call's inputs get changed, and its time depends on that, so they were "
+                "restored before every call. To do that yourself, pass setup=.",
+            )
         )
 
 

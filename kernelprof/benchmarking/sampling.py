@@ -23,6 +23,7 @@ from kernelprof.capture.options import Counters
 from kernelprof.capture.session import Session, Tracing
 from kernelprof.common.errors import ToolkitError, UsageError
 from kernelprof.common.progress import Progress
+from kernelprof.model.notice import Notice
 
 LEAST_SAMPLES = 24
 #: An answer is not called steady sooner than this: drift needs time to show. A CPU's is slower.
@@ -119,9 +120,12 @@ class _Run:
             elif self._settings.toolkit != "auto":
                 raise UsageError(f"the {timer.name} toolkit saw no GPU work in {case.name}")
             elif timer.name == "event":
-                case.warnings.append(
-                    "Events saw no GPU work, so this is host time. If the call uses a stream of "
-                    "its own, pass that as stream=."
+                case.notices.append(
+                    Notice(
+                        "fallback",
+                        "Events saw no GPU work, so this is host time. If the call uses a stream "
+                        "of its own, pass that as stream=.",
+                    )
                 )
         if timer in self.timers.values():
             self._monitor = Monitor(gpu)
@@ -144,9 +148,13 @@ class _Run:
         for case in traced:
             self.timers[case] = timer
             if factor:
-                case.warnings.append(
-                    f"Tracing slowed a short kernel of many blocks by {factor - 1:.0%}, so events "
-                    'time the calls. For a split by kernel, pass toolkit="cupti".'
+                case.notices.append(
+                    Notice(
+                        "fallback",
+                        f"Tracing slowed a short kernel of many blocks by {factor - 1:.0%}, so "
+                        "events"
+                        'time the calls. For a split by kernel, pass toolkit="cupti".',
+                    )
                 )
 
     def sample(self, progress: Progress) -> None:
@@ -201,7 +209,7 @@ class _Run:
                 device=self._gpu.device,
                 peak_flops=self._gpu.peak_flops,
                 clock_mhz=self._monitor.clock_mhz,
-                warnings=(*self._session.warnings(), *self._monitor.warnings()),
+                notices=(*self._session.notices(), *self._monitor.notices()),
             )
         return [
             make_benchmark(

@@ -34,7 +34,9 @@ def counter_options(
             obstacle = f"this CUPTI does not know the chip {unknown[0]}; install a newer one"
     if obstacle:
         _check_on_any_chip(counters.names)
-        profiler.warn(f"Counters are unavailable, though timing still works: {obstacle}.")
+        profiler.warn(
+            "no_counters", f"Counters are unavailable, though timing still works: {obstacle}."
+        )
         return None
     options.metrics = {
         chip: list(metrics.plan(counters.names, chip).metrics) for chip in found.chips
@@ -42,7 +44,7 @@ def counter_options(
     if {"auto", "advice"} & set(counters.names):
         for chip in found.chips:
             for problem in unknown_to_chip(chip):
-                profiler.warn(problem)
+                profiler.warn("missing_counters", problem)
     if "auto" in counters.names:
         options.follow_ups = {
             chip: follow_ups(chip, first) for chip, first in options.metrics.items()

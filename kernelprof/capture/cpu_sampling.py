@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+from dataclasses import asdict
 from typing import Any
 
 from kernelprof import _core
@@ -11,6 +12,7 @@ from kernelprof.capture.cpu.processor import this_processor
 from kernelprof.capture.hooks import Function, Hooks
 from kernelprof.common.errors import ToolkitError
 from kernelprof.model.cpu import CpuProfile
+from kernelprof.model.notice import Notice
 
 
 class CpuSampling:
@@ -27,7 +29,11 @@ class CpuSampling:
             monitor.own_threads = self._python_threads
             monitor.attach(os.getpid())
         except ToolkitError as error:
-            self._write(CpuProfile(warnings=(f"The CPU was not sampled: {error}.",)))
+            self._write(
+                CpuProfile(
+                    notices=(Notice("missing_samples", f"The CPU was not sampled: {error}."),)
+                )
+            )
             return
         self._monitor = monitor
         self._hooks.refresh()
@@ -53,4 +59,4 @@ class CpuSampling:
 
     def _write(self, result: CpuProfile) -> None:
         """The last one written stands."""
-        self._profiler.note("cpu", json.dumps(result.stored()))
+        self._profiler.note("cpu", json.dumps(asdict(result)))

@@ -53,7 +53,9 @@ class EventTimer:
             return self._bracket(config, launch, launched)
         # Bad arguments are for the framework to report, in its own words.
         result = launch()
-        self.profiler.warn(f"A launch was not timed, as its stream is unknown: {failure}.")
+        self.profiler.warn(
+            "timing_failed", f"A launch was not timed, as its stream is unknown: {failure}."
+        )
         return result
 
     def _bracket(
@@ -72,8 +74,9 @@ class EventTimer:
             self.profiler.end(ticket, outcome)
         if outcome == Outcome.UNTIMED:
             self.profiler.warn(
+                "timing_failed",
                 "Calls that compiled their kernel have no time: events cannot tell the compiler "
-                "from the kernel. Call it once before profiling, or use the cupti toolkit."
+                "from the kernel. Call it once before profiling, or use the cupti toolkit.",
             )
         return result
 
@@ -82,7 +85,8 @@ class EventTimer:
             stream = self._region_stream()
         except Exception as error:
             self.profiler.warn(
-                f"Regions count only the launches seen: no current stream ({error})."
+                "missing_work",
+                f"Regions count only the launches seen: no current stream ({error}).",
             )
             return None
         if stream is None:

@@ -11,6 +11,7 @@ from kernelprof.capture.events import dim3
 from kernelprof.capture.labels import checked_name
 from kernelprof.common.errors import UsageError, unknown_name
 from kernelprof.metrics.planning import Request
+from kernelprof.model import notice
 
 Extent = int | Sequence[int]
 
@@ -47,9 +48,7 @@ class KernelProfiler:
 
     @property
     def warnings(self) -> list[str]:
-        from kernelprof.model import notice
-
-        found = self._native.warnings()
+        found = [message for _, message in self._native.notices()]
         if dropped := self._native.dropped():
             found.append(f"CUPTI dropped {dropped:,} records.")
         if untimed := sum(record.kernel_time is None for record in self.get_traced_records()):

@@ -83,4 +83,6 @@ def start_toolkit(profiler: _core.KernelProfiler, wanted: str, with_chips: bool 
                 raise ToolkitError(f"the {name} toolkit cannot start: {error}") from None
             passed_over.setdefault(str(error), []).append(name)
     for reason, names in passed_over.items():
-        profiler.warn(f"Using the {name} toolkit instead of {' or '.join(names)}: {reason}.")
+        profiler.warn(
+            "fallback", f"Using the {name} toolkit instead of {' or '.join(names)}: {reason}."
+        )

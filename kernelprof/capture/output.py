@@ -18,6 +18,7 @@ from kernelprof import _core
 from kernelprof.capture.helper import helper_command, helper_environment
 from kernelprof.formats.kprof.run import RunRecord
 from kernelprof.formats.writing import explaining
+from kernelprof.model.notice import Notice
 
 if TYPE_CHECKING:
     from kernelprof.formats.source import Source
@@ -63,18 +64,18 @@ class Output:
         suffix = "" if window is None else f"-window-{window}"
         return self._run.spools / f"{_core.process_name()}{suffix}.0.spool"
 
-    def began(self, toolkit: str, warnings: list[str]) -> None:
+    def began(self, toolkit: str, notices: list[Notice]) -> None:
         with explaining(self._run.folder):
-            self._run.describe(toolkit, warnings)
+            self._run.describe(toolkit, notices)
 
     def closed(self, spool: Path) -> None:
         self._closed += [str(spool)] * self._packs
         if self._helper is None or _has_ended(self._helper):
             self._start_helper()
 
-    def ended(self, toolkit: str, warnings: list[str], failure: str | None) -> None:
+    def ended(self, toolkit: str, notices: list[Notice], failure: str | None) -> None:
         with contextlib.suppress(OSError):  # on a full disk, the profile stays marked incomplete
-            self._run.describe(toolkit, warnings, ended=True, failure=failure)
+            self._run.describe(toolkit, notices, ended=True, failure=failure)
         try:
             while self._helper:
                 self._start_helper()

@@ -95,8 +95,9 @@ class Scopes:
                 declared[what] = float(function(*given, **keywords))
             except Exception as error:
                 self._profiler.warn(
+                    "missing_details",
                     f"The {what} function of {decoration.label.name} raised "
-                    f"{type(error).__name__}, so some launches lack their {what}."
+                    f"{type(error).__name__}, so some launches lack their {what}.",
                 )
         return declared
 

@@ -13,6 +13,7 @@ from kernelprof import _core
 from kernelprof.capture import options
 from kernelprof.capture.scopes import Scopes
 from kernelprof.common.errors import UsageError
+from kernelprof.model.notice import Notice
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -86,7 +87,9 @@ class Session:
         memory, callers, all_calls = tracing.memory, tracing.callers, tracing.all_calls
         if (run := _core.Run.current()) and not run.finished():
             if run.settings.begin_ns or run.settings.end_ns != _core.RunSettings().end_ns:
-                run.profiler.warn("The program's own profiles are whole, despite the time limits.")
+                run.profiler.warn(
+                    "unsupported", "The program's own profiles are whole, despite the time limits."
+                )
             spools.append(run.next_spool())
             memory, callers, all_calls = True, callers or run.settings.callers, True
         profiler = self._profiler = _core.KernelProfiler(memory, callers, bool(spools), all_calls)
@@ -97,7 +100,9 @@ class Session:
         try:
             options.start_toolkit(profiler, toolkit, with_chips=bool(counters.names))
             if (tracing.memory or tracing.callers) and profiler.toolkit_name() != "cupti":
-                profiler.warn("Only the cupti toolkit records allocations and callers.")
+                profiler.warn(
+                    "unsupported", "Only the cupti toolkit records allocations and callers."
+                )
             self.reads_counters = False
             if counters.names:
                 from kernelprof.capture.counter_setup import start_counters
@@ -121,9 +126,9 @@ class Session:
         """On the clock of its records."""
         return self._profiler.now()
 
-    def warnings(self) -> list[str]:
-        """Those known without reading the records."""
-        return self._profiler.warnings()
+    def notices(self) -> list[Notice]:
+        """The notices that are known without reading the records."""
+        return [Notice(*stated) for stated in self._profiler.notices()]
 
     def stop(self) -> None:
         with _switching:

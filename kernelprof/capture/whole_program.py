@@ -16,6 +16,7 @@ from kernelprof.common.errors import ToolkitError, UsageError
 from kernelprof.formats.kprof.layout import SETTINGS
 from kernelprof.formats.kprof.run import RunRecord
 from kernelprof.formats.writing import explaining
+from kernelprof.model.notice import Notice
 
 _LIBRARY = str(Path(_core.__file__).absolute().with_name("libkernelprof.so"))
 
@@ -48,7 +49,7 @@ class WholeProgram:
                     self._settings.counters = counters
         finally:
             trial.close()
-        self.warnings = trial.warnings()
+        self.notices = [Notice(*stated) for stated in trial.notices()]
         self._settings.callers = request.callers
         # With no GPU here, a launcher may still start the program where there is one.
         self._injects = self.toolkit == "cupti"
@@ -68,7 +69,7 @@ class WholeProgram:
             settings.end_ns = began + round(self._request.duration * 1e9)
         with explaining(record.folder):
             settings.save(os.fsencode(path))
-            record.describe(self.toolkit, self.warnings)
+            record.describe(self.toolkit, self.notices)
         hooks = {_core.RUN_VARIABLE: str(path), NVTX_HOOK: _LIBRARY}
         if self._injects:
             hooks[CUDA_HOOK] = _LIBRARY
@@ -79,7 +80,7 @@ class WholeProgram:
         elif status < 0:
             self._failure = f"was ended by signal {-status} ({signal.strsignal(-status)})"
         with contextlib.suppress(OSError):  # on a full disk, the profile stays marked incomplete
-            record.describe(self.toolkit, self.warnings, ended=True, failure=self._failure)
+            record.describe(self.toolkit, self.notices, ended=True, failure=self._failure)
         relay.release()
         return status
 
@@ -95,5 +96,5 @@ class WholeProgram:
         for done, facts in enumerate(finish(spools), 1):
             progress(done, len(spools))
             if facts.toolkit == "cupti" and self.toolkit == "host":
-                self.toolkit, self.warnings = "cupti", []
-                record.describe(self.toolkit, self.warnings, ended=True, failure=self._failure)
+                self.toolkit, self.notices = "cupti", []
+                record.describe(self.toolkit, self.notices, ended=True, failure=self._failure)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from kernelprof.capture.options import Counters
 from kernelprof.capture.session import Session, Tracing
 from kernelprof.common.errors import KernelprofError, UsageError
+from kernelprof.model.notice import Notice
 
 if TYPE_CHECKING:
     from kernelprof.capture.output import Output
@@ -44,7 +45,7 @@ class Windows:
         self._plan, self._pid = plan, os.getpid()
         self._session: Session | None = None
         self._output: Output | None = None
-        self._warnings: list[str] = []
+        self._notices: list[Notice] = []
         self._step = self._windows = self._began_step = 0
         self._began_at = 0.0
         waits = plan.schedule is not None and plan.schedule.skip_steps > 0
@@ -57,18 +58,21 @@ class Windows:
 
             self._output = output.Output(plan.output, plan.overwrite)
         if plan.schedule and plan.tracing.memory:
-            self._warnings.append(
-                "Allocations between windows are not seen, so a peak is only of what one window "
-                "allocated. To find a leak, record memory without a schedule."
+            self._notices.append(
+                Notice(
+                    "imprecise",
+                    "Allocations between windows are not seen, so a peak is only of what one "
+                    "window allocated. To find a leak, record memory without a schedule.",
+                )
             )
         try:
             if self._output:
-                self._output.began(self.toolkit, self._warnings)
+                self._output.began(self.toolkit, self._notices)
             if not waits:
                 self._begin_window(plan.toolkit)
         except BaseException:
             if self._output:
-                self._output.ended(self.toolkit, self._warnings, "could not be profiled")
+                self._output.ended(self.toolkit, self._notices, "could not be profiled")
             raise
         _open = self
         atexit.register(self._stop_at_exit)
@@ -115,8 +119,8 @@ class Windows:
             if due:
                 self._begin_window(self._plan.toolkit)
         except KernelprofError as error:  # the job goes on
-            warning = f"Some windows were not recorded: {error}."
-            self._warnings += [warning] * (warning not in self._warnings)
+            notice = Notice("missing_part", f"Some windows were not recorded: {error}.")
+            self._notices += [notice] * (notice not in self._notices)
 
     def stop(self, error: BaseException | None = None) -> None:
         global _open
@@ -126,11 +130,16 @@ class Windows:
         atexit.unregister(self._stop_at_exit)
         self._end_window()
         if not self._windows:
-            self._warnings.append("No window began: step() was called fewer than skip_steps times.")
+            self._notices.append(
+                Notice(
+                    "missing_part",
+                    "No window began: step() was called fewer than skip_steps times.",
+                )
+            )
         if self._output:
             deliberate = error is None or (isinstance(error, SystemExit) and not error.code)
             failure = None if deliberate else f"raised {type(error).__name__}"
-            self._output.ended(self.toolkit, self._warnings, failure)
+            self._output.ended(self.toolkit, self._notices, failure)
 
     def _stop_at_exit(self) -> None:
         self.stop(getattr(sys, "last_value", None))

@@ -136,7 +136,7 @@ def _prepare(options: Namespace) -> WholeProgram:
     request = Request(toolkit, counters, not options.no_callers, options.delay, options.duration)
     program = WholeProgram(request)
     if options.expect_no_gpu and program.toolkit == "event":
-        raise UsageError(f"--expect-no-gpu cannot tell without CUPTI. {program.warnings[0]}")
+        raise UsageError(f"--expect-no-gpu cannot tell without CUPTI. {program.notices[0].message}")
     return program
 
 

@@ -338,9 +338,9 @@ class _Writer:
             "EXPORT_SCHEMA_VERSION": SCHEMA_VERSION,
         }
         self._rows("META_DATA_EXPORT", "name TEXT, value TEXT", list(about.items()))
-        notes = ("toolkit", "warnings", "dropped_records", "complete")
+        notes = ("toolkit", "notices", "warnings", "dropped_records", "complete")
         self._rows(
             names.NOTES,
             "name TEXT, value TEXT",
-            [(n, json.dumps(getattr(facts, n))) for n in notes],
+            [(n, json.dumps(getattr(facts, n), default=vars)) for n in notes],
         )

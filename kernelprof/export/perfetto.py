@@ -16,7 +16,7 @@ from kernelprof.analysis.spans import Spans
 from kernelprof.common import columns
 from kernelprof.common.columns import NULL, read_integers
 from kernelprof.formats.parts import Place, split_by_place
-from kernelprof.model.recording import SCHEMAS, Recording
+from kernelprof.model.recording import TIMELINE_TABLES, Recording
 from kernelprof.model.vocabulary import MARK, PUSH_POP, api_name, operation
 
 _BATCH = 1 << 14
@@ -38,7 +38,9 @@ Event = dict[str, Any]
 
 
 def write(recording: Recording, file: IO[bytes]) -> None:
-    starts = np.concatenate([read_integers(recording.table(n)["start_ns"]) for n in SCHEMAS])
+    starts = np.concatenate(
+        [read_integers(recording.table(n)["start_ns"]) for n in TIMELINE_TABLES]
+    )
     origin = int(starts[starts != NULL].min(initial=recording.origin_ns or 2**62))
     about = {"origin_ns": origin, "toolkit": recording.toolkit, "warnings": recording.warnings}
     file.write(f'{{"displayTimeUnit":"ns","otherData":{json.dumps(about)},"traceEvents":['.encode())

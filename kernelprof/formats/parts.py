@@ -1,5 +1,6 @@
 """The parts of a profile, and the processes and windows that share one's tables."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
@@ -9,7 +10,9 @@ import pyarrow as pa
 
 from kernelprof.common import columns
 from kernelprof.common.columns import Array
-from kernelprof.model.counters import join_counters
+from kernelprof.common.input_limits import check_counters
+from kernelprof.model.counters import CounterTable
+from kernelprof.model.cpu import UNITS, CpuProfile, Site
 from kernelprof.model.notice import joined
 from kernelprof.model.recording import PLACE, SCHEMAS, TIMERS, Recording, schema_of
 
@@ -109,8 +112,43 @@ def merge_facts(parts: Sequence[Recording]) -> Recording:
         sources={name: place for part in parts for name, place in part.sources.items()},
         languages={name: which for part in parts for name, which in part.languages.items()},
         compiled={name: code for part in parts for name, code in part.compiled.items()},
-        cpu=sampled[0].merged(sampled[1:]) if sampled else None,
+        cpu=_merge_cpu(sampled) if sampled else None,
     )
+
+
+def _merge_cpu(parts: Sequence[CpuProfile]) -> CpuProfile:
+    """A unit counts as available if any of the processors has it."""
+    counts: Counter[Site] = Counter()
+    for part in parts:
+        for site, count in part.counts:
+            counts[site] += count
+    return CpuProfile(
+        counts=tuple(counts.items()),
+        processor=", ".join(dict.fromkeys(part.processor for part in parts if part.processor)),
+        available=tuple(unit for unit in UNITS if any(unit in part.available for part in parts)),
+        period_ns=max(part.period_ns for part in parts),
+        duration_ns=sum(part.duration_ns for part in parts),
+        runs_guest=any(part.runs_guest for part in parts),
+        counters=tuple(counter for part in parts for counter in part.counters),
+        notices=joined(notice for part in parts for notice in part.notices),
+    )
+
+
+def join_counters(parts: Sequence[CounterTable], sizes: Sequence[int]) -> CounterTable:
+    """Joins the counters of consecutive recordings, which have `sizes` launches each."""
+    names = {name: None for part in parts for name in part.names}
+    column_of = {name: column for column, name in enumerate(names)}
+    launches, blocks, follow_ups, first = [], [], {}, 0
+    check_counters(sum(len(part.launches) for part in parts), len(names))
+    for part, size in zip(parts, sizes, strict=True):
+        block = np.full((len(part.launches), len(names)), np.nan)
+        block[:, [column_of[name] for name in part.names]] = part.values
+        blocks.append(block)
+        launches.append(part.launches + first)
+        for launch, later in part.follow_ups.items():
+            follow_ups[launch + first] = None if later is None else later + first
+        first += size
+    return CounterTable(tuple(names), np.concatenate(launches), np.concatenate(blocks), follow_ups)
 
 
 def concatenate(parts: Sequence[Recording]) -> Recording:

@@ -92,7 +92,9 @@ def _of_member(path: Path) -> list[tuple[Path, Source]]:
 
 
 def _passed_over(path: Path, reason: str) -> Recording:
-    return Recording("host", notices=(Notice("other", f"{path} {reason}, and was passed over."),))
+    return Recording(
+        "host", notices=(Notice("missing_part", f"{path} {reason}, and was passed over."),)
+    )
 
 
 @contextlib.contextmanager

@@ -25,7 +25,7 @@ from kernelprof.formats.parts import Part
 from kernelprof.formats.source import DAMAGE, reading
 from kernelprof.model import notice
 from kernelprof.model.device import Device
-from kernelprof.model.recording import TIMERS, Recording, schema_of
+from kernelprof.model.recording import INSTRUCTION_COUNTS, TIMERS, Recording, schema_of
 from kernelprof.model.samples import Samples
 from kernelprof.model.vocabulary import COPY_KINDS, MEMSET, STYLES
 
@@ -36,11 +36,18 @@ _NEVER_NULL = {
     "ranges": ("name", "style", "start_ns"),
     "api": ("name",),
     "allocations": ("start_ns",),
+    "instructions": ("function", "pc_offset"),
+    "stalls": ("function", "pc_offset", "reason", "samples"),
+    "modules": ("module",),
+    "source_files": ("file",),
+    "operators": ("operator", "name"),
+    "stacks": ("stack",),
+    "origins": (),
 }
 _WORDS = {"timer": TIMERS, "kind": (*COPY_KINDS, MEMSET), "style": STYLES}
 _TIMED = ("launches", "copies", "api")
 _SPAN = ("start_ns", "duration_ns")
-_AMOUNTS = ("duration_ns", "host_ns", "gpu_ns", "bytes")
+_AMOUNTS = ("duration_ns", "host_ns", "gpu_ns", "bytes", "not_issued_samples", *INSTRUCTION_COUNTS)
 
 
 @contextlib.contextmanager
@@ -83,6 +90,8 @@ class _Checked:
             _check_device(device)
         for samples in facts.benchmarks:
             _check_samples(samples)
+        if facts.cpu:
+            _require(all(count > 0 for _, count in facts.cpu.counts), "a count of CPU samples")
         _require(_is_within(facts.dropped_records, 0, MOST_TOTAL), "the count of dropped records")
         if facts.origin_ns is not None:
             _require(_is_within(facts.origin_ns, EARLIEST_NS, LATEST_NS), "its starting time")

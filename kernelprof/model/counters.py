@@ -100,20 +100,3 @@ class CounterTable:
         offsets = pa.array(sizes.cumsum(dtype=np.int32), mask=np.append(sizes[1:] == 0, False))
         keys = pa.array(self.names, pa.string()).take(pa.array(measured.nonzero()[1]))
         return pa.MapArray.from_arrays(offsets, keys, pa.array(self.values[measured]))
-
-
-def join_counters(parts: Sequence[CounterTable], sizes: Sequence[int]) -> CounterTable:
-    """Those of consecutive recordings, which have `sizes` launches each."""
-    names = {name: None for part in parts for name in part.names}
-    column_of = {name: column for column, name in enumerate(names)}
-    launches, blocks, follow_ups, first = [], [], {}, 0
-    check_counters(sum(len(part.launches) for part in parts), len(names))
-    for part, size in zip(parts, sizes, strict=True):
-        block = np.full((len(part.launches), len(names)), np.nan)
-        block[:, [column_of[name] for name in part.names]] = part.values
-        blocks.append(block)
-        launches.append(part.launches + first)
-        for launch, later in part.follow_ups.items():
-            follow_ups[launch + first] = None if later is None else later + first
-        first += size
-    return CounterTable(tuple(names), np.concatenate(launches), np.concatenate(blocks), follow_ups)

@@ -1,13 +1,13 @@
 """Which vector units a program's CPU time went to. Plain data, read with no decoder."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from kernelprof.common.lookup import NameMap
-from kernelprof.common.typed import typed
+from kernelprof.model.notice import Notice
 
 Unit = Literal["scalar", "sse", "avx", "avx512", "amx"]
 #: Narrowest first.
@@ -158,9 +158,13 @@ class CpuProfile(Mix):
     #: The user CPU time that one sample stands for.
     period_ns: int = 0
     counters: tuple[EventCount, ...] = ()
-    warnings: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     #: It ran a virtual machine, whose code only the counters see.
     runs_guest: bool = False
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(notice.message for notice in self.notices)
 
     @property
     def method(self) -> str:
@@ -217,38 +221,3 @@ class CpuProfile(Mix):
             "counters": [vars(counter).copy() for counter in self.counters],
             "warnings": list(self.warnings),
         }
-
-    def stored(self) -> Any:
-        """All of it, for JSON and then `restored`."""
-        return asdict(self)
-
-    @staticmethod
-    def restored(stored: object) -> "CpuProfile":
-        """Raises ValueError for anything that `stored` cannot have made."""
-        try:
-            profile = typed(stored, CpuProfile)
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"its CPU samples are invalid: {error}") from None
-        if any(count <= 0 for _, count in profile.counts):
-            raise ValueError("its CPU samples are invalid: a count is not positive")
-        return profile
-
-    def merged(self, others: Sequence["CpuProfile"]) -> "CpuProfile":
-        """With other windows or processes. A unit is available if any processor has it."""
-        parts = [self, *others]
-        counts: Counter[Site] = Counter()
-        for part in parts:
-            for site, count in part.counts:
-                counts[site] += count
-        return CpuProfile(
-            counts=tuple(counts.items()),
-            processor=", ".join(dict.fromkeys(part.processor for part in parts if part.processor)),
-            available=tuple(
-                unit for unit in UNITS if any(unit in part.available for part in parts)
-            ),
-            period_ns=max(part.period_ns for part in parts),
-            duration_ns=sum(part.duration_ns for part in parts),
-            runs_guest=any(part.runs_guest for part in parts),
-            counters=tuple(counter for part in parts for counter in part.counters),
-            warnings=tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
-        )

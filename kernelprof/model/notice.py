@@ -2,32 +2,59 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+#: docs/format.md says what each means.
 Code = Literal[
+    # The profile is incomplete.
     "failed",
     "unwritten",
     "untraced",
     "cut_off",
     "unrecorded",
+    # Something is missing from it.
+    "dropped",
+    "missing_work",
+    "missing_part",
+    "missing_details",
     "untimed",
+    "timing_failed",
     "no_counters",
+    "missing_counters",
+    "missing_samples",
     "not_inspected",
+    # How it was measured.
+    "fallback",
+    "unsupported",
+    "replayed",
+    "imprecise",
+    "suspect",
+    "profiler_error",
+    # The conditions of a benchmark.
     "throttled",
+    "shared_gpu",
     "not_watched",
+    "inputs_changed",
+    # Text from a version 1 file that none of the above fits.
     "other",
 ]
 #: The reasons why a recording is not `complete`.
 INCOMPLETE: tuple[Code, ...] = ("failed", "unwritten", "untraced", "cut_off", "unrecorded")
 
+# The type checker holds our own notices to the list. A later release may store other codes.
+if TYPE_CHECKING:
+    StoredCode = Code
+else:
+    StoredCode = str
+
 
 @dataclass(frozen=True)
 class Notice:
-    """Programs go by its `code`, and people read its `message`."""
+    """One warning about a profile. Programs go by its `code`, and people read its `message`."""
 
-    code: Code
+    code: StoredCode
     message: str
-    #: Of the records that it is about, where the counts of several processes add up.
+    #: How many records it is about, for a code whose counts add up over processes.
     count: int | None = None
 
 
@@ -41,7 +68,7 @@ def untimed(count: int) -> Notice:
 
 
 def joined(notices: Iterable[Notice]) -> tuple[Notice, ...]:
-    """Each once, with the counts of untimed records added up, and the incomplete first."""
+    """Drops repeats, adds up the untimed records, and puts the INCOMPLETE codes first."""
     given = list(notices)
     total = untimed(sum(notice.count or 0 for notice in given if notice.code == "untimed"))
     distinct = dict.fromkeys(total if notice.code == "untimed" else notice for notice in given)
@@ -49,5 +76,5 @@ def joined(notices: Iterable[Notice]) -> tuple[Notice, ...]:
 
 
 def messages(notices: Iterable[Notice], *codes: Code) -> list[str]:
-    """Of those that have one of the `codes`."""
+    """The messages of the notices that have one of the `codes`."""
     return [notice.message for notice in notices if notice.code in codes]

@@ -1,12 +1,13 @@
 """The tables that every source ends in. A value that was not measured is null."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import get_args
 
 import pyarrow as pa
 
-from kernelprof.common.columns import SHAPE, TEXT, read_shapes, shapes, with_column
+from kernelprof.common.columns import SHAPE, TEXT
 from kernelprof.model.compiled import CompiledKernel
 from kernelprof.model.counters import CounterTable
 from kernelprof.model.cpu import CpuProfile
@@ -14,9 +15,12 @@ from kernelprof.model.device import Device
 from kernelprof.model.language import Language
 from kernelprof.model.notice import Notice
 from kernelprof.model.samples import Samples
+from kernelprof.model.vocabulary import Timer
 
-#: What may time a launch, best first.
-TIMERS = ("cupti", "nsys", "pytorch", "ncu", "event", "host")
+TIMERS: tuple[str, ...] = get_args(Timer)
+
+#: A dictionary like TEXT, so that a small file cannot repeat a long value in every row.
+BYTES = pa.dictionary(pa.int32(), pa.binary())
 
 #: A large table is read, and worked on, so many rows at a time.
 PIECE_ROWS = 1 << 19
@@ -123,6 +127,89 @@ ALLOCATIONS = pa.schema(
     }
 )
 
+# Nothing records the tables from here on yet. Their keys hold within one PLACE, and none is a row
+# number, so that they survive filtering and concatenating. docs/format.md explains each column.
+
+# A launch is its `correlation` and `graph_node`; both are null for samples of no single launch.
+_INSTRUCTION = {
+    "correlation": pa.int64(),
+    "graph_node": pa.int64(),
+    "symbol": TEXT,
+    "module": TEXT,
+    "function": TEXT,
+    "pc_offset": pa.int64(),
+}
+#: What is counted for an instruction.
+INSTRUCTION_COUNTS = (
+    *("samples", "executions", "thread_executions", "predicated_on_executions"),
+    *("sectors", "ideal_sectors", "wavefronts", "ideal_wavefronts"),
+)
+
+INSTRUCTIONS = pa.schema(
+    {
+        **_INSTRUCTION,
+        "file": TEXT,
+        "line": pa.int32(),
+        **dict.fromkeys(INSTRUCTION_COUNTS, pa.int64()),
+        **PLACE,
+    }
+)
+
+STALLS = pa.schema(
+    {
+        **_INSTRUCTION,
+        "reason": TEXT,
+        "samples": pa.int64(),
+        "not_issued_samples": pa.int64(),
+        **PLACE,
+    }
+)
+
+MODULES = pa.schema({"module": TEXT, "arch": TEXT, "cubin": BYTES, "lines_from": TEXT, **PLACE})
+
+SOURCE_FILES = pa.schema({"module": TEXT, "file": TEXT, "text": TEXT, **PLACE})
+
+OPERATORS = pa.schema(
+    {
+        "operator": pa.int64(),
+        "parent": pa.int64(),
+        "forward": pa.int64(),
+        "name": TEXT,
+        "library": TEXT,
+        **_SPAN,
+        "thread": pa.int64(),
+        "shapes": TEXT,
+        "strides": TEXT,
+        "types": TEXT,
+        "scalars": TEXT,
+        "stack": pa.int64(),
+        **PLACE,
+    }
+)
+
+# One row per frame. A stack is its innermost frame, and `parent` is the stack that called it.
+STACKS = pa.schema(
+    {
+        "stack": pa.int64(),
+        "parent": pa.int64(),
+        "file": TEXT,
+        "line": pa.int32(),
+        "function": TEXT,
+        **PLACE,
+    }
+)
+
+# The stack and the operator of an API call, or of the call that captured a graph's node.
+ORIGINS = pa.schema(
+    {
+        "correlation": pa.int64(),
+        "graph_node": pa.int64(),
+        "stack": pa.int64(),
+        "operator": pa.int64(),
+        **PLACE,
+    }
+)
+
 SCHEMAS = {
     "launches": LAUNCHES,
     "copies": COPIES,
@@ -130,18 +217,16 @@ SCHEMAS = {
     "ranges": RANGES,
     "api": API,
     "allocations": ALLOCATIONS,
+    "instructions": INSTRUCTIONS,
+    "stalls": STALLS,
+    "modules": MODULES,
+    "source_files": SOURCE_FILES,
+    "operators": OPERATORS,
+    "stacks": STACKS,
+    "origins": ORIGINS,
 }
-
-
-def make_table(schema: pa.Schema, rows: int, columns: Mapping[str, Any]) -> pa.Table:
-    """A table of `schema` from Arrow arrays; the columns not given are null."""
-
-    def column(name: str, kind: pa.DataType) -> Any:
-        if name not in columns:
-            return pa.nulls(rows, kind)
-        return columns[name] if columns[name].type == kind else columns[name].cast(kind)
-
-    return pa.Table.from_arrays(list(map(column, schema.names, schema.types)), schema=schema)
+#: The tables whose rows have a time.
+TIMELINE_TABLES = tuple(name for name, schema in SCHEMAS.items() if "start_ns" in schema.names)
 
 
 def schema_of(table: str, columns: Sequence[str] | None) -> pa.Schema:
@@ -149,21 +234,12 @@ def schema_of(table: str, columns: Sequence[str] | None) -> pa.Schema:
     return schema if columns is None else pa.schema([schema.field(name) for name in columns])
 
 
-def table_from_rows(schema: pa.Schema, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
-    """Raises OverflowError or ArrowInvalid for an integer that its column cannot hold."""
-    table = pa.Table.from_pylist(list(rows), schema)
-    for name in (column.name for column in schema if column.type == SHAPE):
-        table = with_column(table, name, shapes(read_shapes(table[name])))  # zeros mean unknown
-    return table
-
-
 def in_pieces(table: pa.Table) -> Iterator[pa.Table]:
     return (table.slice(first, PIECE_ROWS) for first in range(0, len(table), PIECE_ROWS))
 
 
 def _no_rows(schema: pa.Schema) -> Callable[[], pa.Table]:
-    table = make_table(schema, 0, {})
-    return lambda: table
+    return functools.cache(schema.empty_table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,6 +251,13 @@ class Recording:
     ranges: pa.Table = field(default_factory=_no_rows(RANGES))
     api: pa.Table = field(default_factory=_no_rows(API))
     allocations: pa.Table = field(default_factory=_no_rows(ALLOCATIONS))
+    instructions: pa.Table = field(default_factory=_no_rows(INSTRUCTIONS))
+    stalls: pa.Table = field(default_factory=_no_rows(STALLS))
+    modules: pa.Table = field(default_factory=_no_rows(MODULES))
+    source_files: pa.Table = field(default_factory=_no_rows(SOURCE_FILES))
+    operators: pa.Table = field(default_factory=_no_rows(OPERATORS))
+    stacks: pa.Table = field(default_factory=_no_rows(STACKS))
+    origins: pa.Table = field(default_factory=_no_rows(ORIGINS))
     counters: CounterTable = field(default_factory=CounterTable)
     devices: tuple[Device, ...] = ()
     notices: tuple[Notice, ...] = ()

@@ -1,6 +1,10 @@
 """The words in a recording's tables, and the numbers that NVIDIA's tools use for them."""
 
 import re
+from typing import Literal
+
+#: What may time a launch, best first.
+Timer = Literal["cupti", "nsys", "pytorch", "ncu", "event", "host"]
 
 #: By CUpti_ActivityMemcpyKind, which Nsight Systems extends with unified memory's migrations.
 COPY_KINDS = (

@@ -133,5 +133,5 @@ class GlobalProfiler:
 
     @staticmethod
     def _pass_on_warnings(recorder: BackgroundRecorder) -> None:
-        for message in recorder.own.warnings():
-            warnings.warn(message, stacklevel=3)
+        for notice in recorder.own.notices():
+            warnings.warn(notice.message, stacklevel=3)

@@ -14,12 +14,13 @@ import kernelprof as kp
 from kernelprof.analysis import durations
 from kernelprof.analysis.tracks import tracks
 from kernelprof.common import columns
+from kernelprof.formats.tables import table_from_rows
 from kernelprof.hardware import roofline
 from kernelprof.model.compiled import CompiledKernel, SourceLine
 from kernelprof.model.cpu import NUMBA, SCALAR_FLOAT, UNITS, CpuProfile, Site
 from kernelprof.model.device import Device
 from kernelprof.model.notice import Notice
-from kernelprof.model.recording import LAUNCHES, Recording, table_from_rows
+from kernelprof.model.recording import LAUNCHES, Recording
 from kernelprof.report.html import source
 from kernelprof.rules import loads as hardware
 from kernelprof.rules.actions import best_actions

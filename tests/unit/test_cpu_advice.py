@@ -10,8 +10,9 @@ from support import command, python
 from support.recordings import profile_of
 
 import kernelprof as kp
+from kernelprof.formats.tables import table_from_rows
 from kernelprof.model.cpu import NUMBA, UNITS, CpuProfile, EventCount, Site
-from kernelprof.model.recording import LAUNCHES, Recording, table_from_rows
+from kernelprof.model.recording import LAUNCHES, Recording
 from kernelprof.rules import cpu as cpu_rules
 from kernelprof.rules import engine
 

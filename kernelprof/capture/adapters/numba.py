@@ -58,8 +58,9 @@ class NumbaCuda(Adapter):
     def call_kernel(self, events: EventTimer, target: Any, args: Args, kwargs: Kwargs) -> Any:
         if not hasattr(sys.modules["numba.cuda.dispatcher"], "launch"):
             events.profiler.warn(
+                "timing_failed",
                 "This Numba's launches cannot be timed with events. Upgrade numba-cuda, or use "
-                "the cupti toolkit."
+                "the cupti toolkit.",
             )
         return target(*args, **kwargs)
 

@@ -16,6 +16,7 @@ from kernelprof.capture.cpu.processor import Processor
 from kernelprof.capture.cpu.sites import Sites
 from kernelprof.common.units import counted
 from kernelprof.model.cpu import CpuProfile, Site
+from kernelprof.model.notice import Notice
 
 #: About 1 kHz, and prime, so that it does not keep step with a program's own timers.
 PERIOD_NS = 1_003_001
@@ -42,7 +43,7 @@ class Monitor:
         self, processor: Processor, events: Sequence[Event] = (), with_scopes: bool = False
     ) -> None:
         self._processor = processor
-        self.warnings: list[str] = []
+        self.notices: list[Notice] = []
         self.runs_guest = False
         #: Threads that never work for the scopes of another.
         self.own_threads: Collection[int] = ()
@@ -92,9 +93,13 @@ class Monitor:
                     except OSError as error:
                         raise access.refusal(error) from None
         if refused:
-            self.warnings.append(
-                f"Permission was denied for {counted(len(refused), 'child', 'children')}, such as "
-                f"process {min(refused)}, whose time is left out. Run as root to include it."
+            self.notices.append(
+                Notice(
+                    "missing_samples",
+                    f"Permission was denied for {counted(len(refused), 'child', 'children')}, such "
+                    f"as process {min(refused)}, whose time is left out. Run as root to include "
+                    "it.",
+                )
             )
         self._start = Snapshot(time.monotonic_ns())
 
@@ -130,28 +135,41 @@ class Monitor:
             ),
             runs_guest=self.runs_guest,
         )
-        return replace(profile, warnings=(*self.warnings, *self._caveats(profile)))
+        return replace(profile, notices=(*self.notices, *self._caveats(profile)))
 
-    def _caveats(self, profile: CpuProfile) -> Iterator[str]:
+    def _caveats(self, profile: CpuProfile) -> Iterator[Notice]:
         if self.runs_guest:
             yield (
-                "This process runs a virtual machine, whose code sampling cannot see: the shares "
-                "are of the host's side alone. Hardware counters (-e vector) include the guest; "
-                "or run kernelprof inside it."
+                Notice(
+                    "missing_samples",
+                    "This process runs a virtual machine, whose code sampling cannot see: the "
+                    "shares are of the host's side alone. Hardware counters (-e vector) include "
+                    "the guest; or run kernelprof inside it.",
+                )
             )
         if not profile.samples:
             yield (
-                "No CPU sample was taken: the program spent under a millisecond in user code, or "
-                "gained privileges when it started."
+                Notice(
+                    "missing_samples",
+                    "No CPU sample was taken: the program spent under a millisecond in user code, "
+                    "or gained privileges when it started.",
+                )
             )
         elif profile.unread >= _NOTABLE_SHARE * profile.samples:
             yield (
-                f"The code of {profile.unread / profile.samples:.1%} of the CPU samples could not "
-                "be read or decoded, and counts towards no unit. Generated code is read from a "
-                "living process, with the right to trace it (kernel.yama.ptrace_scope=0, or root)."
+                Notice(
+                    "missing_details",
+                    f"The code of {profile.unread / profile.samples:.1%} of the CPU samples could "
+                    "not be read or decoded, and counts towards no unit. Generated code is read "
+                    "from a living process, with the right to trace it "
+                    "(kernel.yama.ptrace_scope=0, or root).",
+                )
             )
         if lost := self._sampler.lost():
-            yield f"The kernel dropped {lost:,} CPU samples or records, as they were read too late."
+            yield Notice(
+                "dropped",
+                f"The kernel dropped {lost:,} CPU samples or records, as they were read too late.",
+            )
 
 
 def _less(readings: list[Reading], earlier: list[Reading] | None) -> list[Reading]:

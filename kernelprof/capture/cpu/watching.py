@@ -17,6 +17,7 @@ from kernelprof.capture.cpu.processor import Processor
 from kernelprof.common.errors import UsageError
 from kernelprof.common.units import duration
 from kernelprof.model.cpu import CpuProfile
+from kernelprof.model.notice import Notice
 
 _LOOK_SECONDS = 0.05
 
@@ -84,9 +85,12 @@ def watch_process(
         state = tasks.status(pid)
         if state is None or state.has_ended or state.started != first.started:
             watched = duration((time.monotonic() - began) * 1e9)
-            monitor.warnings.append(
-                f"Process {pid} ({first.name}) exited after {watched}. What was sampled until "
-                "then is kept."
+            monitor.notices.append(
+                Notice(
+                    "missing_samples",
+                    f"Process {pid} ({first.name}) exited after {watched}. What was sampled until "
+                    "then is kept.",
+                )
             )
             break
         monitor.runs_guest |= state.ran_guest

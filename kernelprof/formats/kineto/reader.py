@@ -20,10 +20,11 @@ from kernelprof.formats.kineto.json_events import Event, Trace
 from kernelprof.formats.parts import Place
 from kernelprof.formats.signatures import function_name
 from kernelprof.formats.source import DAMAGE, ForeignFileError, reading
-from kernelprof.formats.version_1 import notices_of
+from kernelprof.formats.tables import make_table
 from kernelprof.model import notice
 from kernelprof.model.device import UNNAMED, Device
-from kernelprof.model.recording import SCHEMAS, Recording, make_table
+from kernelprof.model.notice import Notice
+from kernelprof.model.recording import SCHEMAS, Recording
 from kernelprof.model.vocabulary import (
     COPY_KINDS,
     MEMORY_KINDS,
@@ -207,22 +208,28 @@ class _Gathered:
         return Recording(
             "pytorch",
             devices=tuple(map(_device, header.get("deviceProperties") or ())),
-            notices=notices_of(self._warnings(tables)),
+            notices=tuple(self._notices(tables)),
             origin_ns=min(firsts, default=None),
             **tables,
         )
 
-    def _warnings(self, tables: dict[str, pa.Table]) -> Iterator[str]:
+    def _notices(self, tables: dict[str, pa.Table]) -> Iterator[Notice]:
         if self.categories["cuda_profiler_range"]:
-            yield "The trace was taken in counter mode, in which PyTorch records no kernels."
+            yield Notice(
+                "missing_work",
+                "The trace was taken in counter mode, in which PyTorch records no kernels.",
+            )
         if untimed := self._untimed_ranges + sum(
             tables[name]["duration_ns"].null_count for name in ("launches", "copies", "api")
         ):
-            yield notice.untimed(untimed).message
+            yield notice.untimed(untimed)
         durations = columns.read_integers(tables["launches"]["duration_ns"])
         durations = durations[durations != NULL]
         if not (durations % 1000).any() and (durations < 100_000).any():
-            yield "The trace has whole microseconds only, so short kernels' times are coarse."
+            yield Notice(
+                "imprecise",
+                "The trace has whole microseconds only, so short kernels' times are coarse.",
+            )
 
 
 def _drop_false_times(starts: Array, durations: Array) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import json
 import os
 import re
 import stat
@@ -16,6 +15,7 @@ import pyarrow as pa
 from kernelprof.common import input_limits
 from kernelprof.common.errors import FormatError
 from kernelprof.common.input_limits import MOST_FOLDER_DEPTH, MOST_ITEM_BYTES, LimitError
+from kernelprof.formats import documents
 from kernelprof.formats.kprof import layout
 from kernelprof.formats.source import DAMAGE, reading
 
@@ -77,7 +77,7 @@ class Files:
             if (size := file.seek(0, io.SEEK_END)) > MOST_ITEM_BYTES:
                 raise LimitError(f"{entry.name} is over {MOST_ITEM_BYTES >> 20} MB long")
             file.seek(0)
-            return json.loads(file.read(size) or b"{}")
+            return documents.parse(file.read(size) or b"{}")
 
 
 @contextlib.contextmanager

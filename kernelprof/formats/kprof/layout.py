@@ -19,7 +19,20 @@ SETTINGS = "settings"
 MAIN_RUN = "main"
 RUN_NAME = rf"(?:{MAIN_RUN}|rank-\d+|pid-\d+)"
 
-_TABLES = "launches|copies|regions|ranges|api|allocations|counters"
+#: Every process has a file for each of these, even with no rows, so that a query finds one.
+BASIC_TABLES = ("launches", "copies", "regions", "ranges", "api", "allocations", "counters")
+#: These have a file only where they have rows. Version 1 had none of them.
+OPTIONAL_TABLES = (
+    "instructions",
+    "stalls",
+    "modules",
+    "source_files",
+    "operators",
+    "stacks",
+    "origins",
+)
+
+_TABLES = "|".join(BASIC_TABLES + OPTIONAL_TABLES)
 _PROCESS = r"\w*-\d+-[0-9a-f]+(?:-window-\d+)?"
 _PART = rf"(?:{_PROCESS}|\d{{5,}})"
 _OWN_FOLDERS = rf"{_TABLES}|{RUNS}|{PROCESSES}|{SPOOLS}(?:/{RUN_NAME})?"

@@ -10,7 +10,14 @@ import pyarrow.parquet as pq
 
 from kernelprof.common import columns, input_limits
 from kernelprof.common.input_limits import LimitError
-from kernelprof.model.recording import PIECE_ROWS, make_table
+from kernelprof.formats.tables import make_table
+from kernelprof.model.recording import BYTES, PIECE_ROWS
+
+#: For each of our dictionary types, the types that other programs write its values as.
+_PLAIN_FORMS = {
+    columns.TEXT: (pa.string(), pa.large_string()),
+    BYTES: (pa.binary(), pa.large_binary()),
+}
 
 
 def rows(file: Any, size: int) -> int:
@@ -20,7 +27,7 @@ def rows(file: Any, size: int) -> int:
 
 
 def pieces(file: Any, size: int, schema: pa.Schema) -> Iterator[pa.Table]:
-    """The columns that the file lacks are null."""
+    """The columns that the file lacks are null, and those that `schema` lacks are not read."""
     stated = pq.ParquetFile(file)
     kinds = dict(zip(stated.schema_arrow.names, stated.schema_arrow.types, strict=True))
     present = [field for field in schema if field.name in kinds]
@@ -30,10 +37,10 @@ def pieces(file: Any, size: int, schema: pa.Schema) -> Iterator[pa.Table]:
         if not _is_plain(kinds[field.name], field.type):
             raise ValueError(f"the column {field.name} has the type {kinds[field.name]}")
     _check_size(stated.metadata, size, {field.name for field in present})
-    # As dictionaries, so that one long text is not copied to every row.
-    texts = [field.name for field in present if field.type == columns.TEXT]
+    # As dictionaries, so that one long value is not copied to every row.
+    encoded = [field.name for field in present if field.type in _PLAIN_FORMS]
     parquet = pq.ParquetFile(
-        file, metadata=stated.metadata, read_dictionary=texts, pre_buffer=False
+        file, metadata=stated.metadata, read_dictionary=encoded, pre_buffer=False
     )
     left = stated.metadata.num_rows
     for batch in parquet.iter_batches(PIECE_ROWS, columns=[field.name for field in present]):
@@ -52,11 +59,11 @@ def _is_plain(kind: pa.DataType, wanted: pa.DataType) -> bool:
     """Ours, or what pandas or DuckDB makes of ours. Never an extension type."""
     types = pa.types
     if types.is_dictionary(kind):
-        return wanted == columns.TEXT and _is_plain(kind.value_type, wanted)
+        return wanted in _PLAIN_FORMS and _is_plain(kind.value_type, wanted)
     if types.is_list(kind) or types.is_large_list(kind):
         return wanted == columns.SHAPE and _is_plain(kind.value_type, pa.int32())
-    if wanted in (columns.TEXT, columns.SHAPE):
-        return kind in (pa.null(), *((pa.string(), pa.large_string()) * (wanted == columns.TEXT)))
+    if wanted in (*_PLAIN_FORMS, columns.SHAPE):
+        return kind in (pa.null(), *_PLAIN_FORMS.get(wanted, ()))
     return types.is_integer(kind) or kind in (pa.null(), pa.bool_(), pa.float32(), pa.float64())
 
 

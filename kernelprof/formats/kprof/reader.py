@@ -6,34 +6,29 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from kernelprof.common import columns
 from kernelprof.common.errors import FormatError, UsageError
-from kernelprof.common.typed import typed
+from kernelprof.formats import documents
 from kernelprof.formats.kprof import layout, parquet_tables
 from kernelprof.formats.kprof.files import Entry, Files, files_of
+from kernelprof.formats.kprof.process import ProcessFacts
+from kernelprof.formats.kprof.run import RunFacts
 from kernelprof.formats.parts import Part, Place, concatenate
 from kernelprof.formats.source import Source, source_of
-from kernelprof.formats.version_1 import notices_of
-from kernelprof.model.compiled import CompiledKernel
+from kernelprof.formats.spool.layout import Spool
+from kernelprof.formats.spool.reader import pieces, place_of
 from kernelprof.model.counters import COUNTERS, CounterTable
-from kernelprof.model.cpu import CpuProfile
-from kernelprof.model.device import Device
-from kernelprof.model.language import LANGUAGES
-from kernelprof.model.notice import incomplete
+from kernelprof.model.notice import Notice, incomplete
 from kernelprof.model.recording import (
     TIMERS,
     Recording,
     schema_of,
 )
-from kernelprof.model.samples import Samples
-
-if TYPE_CHECKING:
-    from kernelprof.formats.spool.layout import Spool
 
 _SPOOL = r"[^.]+\.\d+\.spool"
 
@@ -49,10 +44,8 @@ def by_process(spools: Iterable[File]) -> dict[str, list[File]]:
 
 
 @contextlib.contextmanager
-def open_spools(entries: Sequence[Entry], files: Files | None = None) -> Iterator[list["Spool"]]:
+def open_spools(entries: Sequence[Entry], files: Files | None = None) -> Iterator[list[Spool]]:
     """`files` are those of a stored profile, which may have come from anywhere."""
-    from kernelprof.formats.spool.layout import Spool
-
     with contextlib.ExitStack() as stack:
         opened = (files.open(entry) if files else entry.open("rb") for entry in entries)
         yield [Spool(stack.enter_context(file), is_own=not files) for file in opened]
@@ -70,10 +63,10 @@ def sources(
         packed = {}
         for entry in files.inside(root / layout.PROCESSES, rf"{layout.RUN_NAME}\.[^.]+\.json"):
             name = entry.name.removesuffix(".json")
-            places[name] = typed([*map(files.json(entry).get, Place._fields)], Place)
+            places[name] = _read(files, entry, ProcessFacts).place
             packed[name] = files.version_of(entry)
         runs = {
-            entry.name.removesuffix(".json"): files.json(entry)
+            entry.name.removesuffix(".json"): _read(files, entry, RunFacts)
             for entry in files.inside(root / layout.RUNS, rf"{layout.RUN_NAME}\.json")
         }
         if not (places or runs):
@@ -89,7 +82,7 @@ def sources(
             raise UsageError(_no_such(path, places.values(), rank, window))
         if rank is not None or run is not None:
             owners = {run, *(name.partition(".")[0] for name in chosen)}
-            runs = {name: runs[name] | {"ranks": None} for name in runs if name in owners}
+            runs = {name: replace(runs[name], ranks=None) for name in runs if name in owners}
         overall = _of_runs(list(runs.values()), one_window=window is not None)
     open_process = functools.partial(_open_process, path.absolute())
     found = [
@@ -97,6 +90,10 @@ def sources(
         for name in chosen
     ]
     return [source_of(overall, str(path)), *found]
+
+
+def _read(files: Files, entry: Entry, kind: type[documents.Document]) -> documents.Document:
+    return documents.convert(files.json(entry), kind, entry.name)
 
 
 def _check_version(path: Path, manifest: dict[str, Any]) -> None:
@@ -119,30 +116,25 @@ def _no_such(path: Path, places: Iterable[Place], rank: int | None, window: int 
 def _unfinished(files: Files) -> Iterator[tuple[str, Place]]:
     for run in files.inside(files.root / layout.SPOOLS, layout.RUN_NAME):
         for process, entries in by_process(files.inside(run, _SPOOL)).items():
-            from kernelprof.formats.spool.reader import place_of
-
             with contextlib.suppress(FileNotFoundError), open_spools(entries, files) as spools:
                 yield f"{run.name}.{process}", place_of(spools)
 
 
-def _of_runs(runs: list[dict[str, Any]], one_window: bool) -> Recording:
-    problems = []
+def _of_runs(runs: list[RunFacts], one_window: bool) -> Recording:
+    notices = []
     for run in [] if one_window else runs:
-        who = "the program" if run.get("rank") is None else f"rank {run['rank']}"
-        if not run.get("ended"):
-            problems.append(f"{who} is still running, or was killed")
-        elif run.get("failure"):
-            problems.append(f"{who} {run['failure']}")
-    if len(runs) < (ranks := max((run.get("ranks") or 0 for run in runs), default=0)):
-        notes = [f"The profile has {len(runs):,} of the job's {ranks:,} ranks."]
-    else:
-        notes = []
-    notes += [str(warning) for run in runs for warning in run.get("warnings", ())]
+        who = "the program" if run.rank is None else f"rank {run.rank}"
+        if failure := run.failure if run.ended else "is still running, or was killed":
+            notices.append(incomplete("failed", f"{who} {failure}."))
+    complete = not notices
+    if len(runs) < (ranks := max((run.ranks or 0 for run in runs), default=0)):
+        message = f"The profile has {len(runs):,} of the job's {ranks:,} ranks."
+        notices.append(Notice("missing_part", message))
     return Recording(
-        toolkit=min((run.get("toolkit", "host") for run in runs), key=TIMERS.index, default="host"),
-        notices=(*(incomplete("failed", f"{it}.") for it in problems), *notices_of(notes)),
-        complete=not problems,
-        origin_ns=min((run["started_ns"] for run in runs if run), default=None),
+        toolkit=min((run.toolkit for run in runs), key=TIMERS.index, default="host"),
+        notices=(*notices, *(notice for run in runs for notice in run.notices)),
+        complete=complete,
+        origin_ns=min((run.started_ns for run in runs if run.started_ns is not None), default=None),
     )
 
 
@@ -153,13 +145,11 @@ def _open_process(path: Path, name: str, version: object) -> Iterator[Part]:
         if version and not (facts.exists() and files.version_of(facts) == version):
             raise FormatError(f"{path} has changed since it was opened; load it again")
         part = None if facts.exists() else _from_spools(files, name)
-        yield part or _Process(files, name, files.json(facts))
+        yield part or _Process(files, name, _read(files, facts, ProcessFacts))
 
 
 def _from_spools(files: Files, name: str) -> Recording | None:
     """None if they have just been finished."""
-    from kernelprof.formats.spool.reader import pieces
-
     run, _, process = name.partition(".")
     entries = by_process(files.inside(files.root / layout.SPOOLS / run, _SPOOL)).get(process)
     with contextlib.suppress(FileNotFoundError), open_spools(entries or [], files) as spools:
@@ -168,44 +158,33 @@ def _from_spools(files: Files, name: str) -> Recording | None:
 
 
 class _Process:
-    def __init__(self, files: Files, name: str, stated: dict[str, Any]) -> None:
+    def __init__(self, files: Files, name: str, stated: ProcessFacts) -> None:
         self._files, self._name, self._stated = files, name, stated
 
     def _open(self, table: str) -> AbstractContextManager[tuple[pa.NativeFile, int]]:
         return self._files.parquet(self._files.root / table / f"{self._name}.parquet")
 
     def rows(self, name: str) -> int:
+        if name not in self._stated.tables:
+            return 0
         with self._open(name) as (file, size):
             return parquet_tables.rows(file, size)
 
     def pieces(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        if name not in self._stated.tables:
+            return
         with self._open(name) as (file, size):
             yield from parquet_tables.pieces(file, size, schema_of(name, columns))
 
     def facts(self) -> Recording:
-        stated = self._stated
-        return Recording(
-            toolkit=TIMERS[TIMERS.index(stated["toolkit"])],
-            counters=self._counters(),
-            devices=typed(stated["devices"], tuple[Device, ...]),
-            notices=notices_of(map(str, stated["warnings"])),
-            dropped_records=int(stated["dropped_records"]),
-            complete=bool(stated["complete"]),
-            origin_ns=stated["origin_ns"],
-            benchmarks=typed(stated.get("benchmarks", ()), tuple[Samples, ...]),
-            unobtainable_metrics=tuple(map(str, stated["unobtainable_metrics"])),
-            sources=typed(stated["sources"], dict[str, tuple[str, int]]),
-            languages={name: it for name, it in stated["languages"].items() if it in LANGUAGES},
-            compiled=typed(stated.get("compiled", {}), dict[str, CompiledKernel]),
-            cpu=CpuProfile.restored(stated["cpu"]) if stated.get("cpu") else None,
-        )
+        return replace(self._stated.recording(), counters=self._counters())
 
     def _counters(self) -> CounterTable:
-        if not (names := typed(self._stated["metrics"], list[str])):
+        if not (names := self._stated.metrics) or "counters" not in self._stated.tables:
             return CounterTable()
         with self._open("counters") as (file, size):
-            pieces = parquet_tables.pieces(file, size, COUNTERS)
-            cells = pa.concat_tables([COUNTERS.empty_table(), *pieces])
+            stored = parquet_tables.pieces(file, size, COUNTERS)
+            cells = pa.concat_tables([COUNTERS.empty_table(), *stored])
         codes, metrics = columns.read_texts(cells["metric"])
         launches, values = columns.read_integers(cells["launch"]), columns.read(cells["value"])
         column_of = {name: column for column, name in enumerate(names)}
@@ -216,7 +195,7 @@ class _Process:
         table = CounterTable.from_cells(
             names, launches, np.array([column_of[m] for m in metrics], int)[codes], values
         )
-        pairs = dict(typed(self._stated["follow_ups"], list[tuple[int, int | None]]))
+        pairs = dict(self._stated.follow_ups)
         if not all(row is None or 0 <= row < rows for pair in pairs.items() for row in pair):
             raise ValueError("a follow-up belongs to no launch")
         return replace(table, follow_ups=pairs)

@@ -9,6 +9,7 @@ import socket
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from kernelprof.common.errors import UsageError
 from kernelprof.formats.kprof import layout, locks
 from kernelprof.formats.kprof.command_line import without_secrets
 from kernelprof.formats.writing import draft_beside, explaining, real_path, write_json
+from kernelprof.model.notice import Notice
 
 # Each launcher's variable for the rank (as in csrc/process.cpp), for the number of ranks, and
 # those that tell one of its jobs from another.
@@ -25,6 +27,24 @@ _LAUNCHERS = {
     "PMI_RANK": ("PMI_SIZE", "PMI_JOBID"),
     "SLURM_PROCID": ("SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID", "SLURM_STEP_ID"),
 }
+_IN_THE_MANIFEST = ("command", "host", "ranks", "launch", "started_ns")
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    """The content of runs/RUN.json. Every field has a default, as the file begins empty."""
+
+    command: list[str] = field(default_factory=list)
+    host: str | None = None
+    rank: int | None = None
+    ranks: int | None = None
+    launch: str | None = None
+    started_ns: int | None = None
+    toolkit: str = "host"
+    notices: tuple[Notice, ...] = ()
+    ended: bool = False
+    #: How the program ended, if not well. It completes a sentence that begins "the program".
+    failure: str | None = None
 
 
 class Launcher(NamedTuple):
@@ -78,12 +98,7 @@ class RunRecord:
             self.name, self._job = f"pid-{os.getpid()}", f"{host}:{parent.pid}"
         else:
             self.name, self._job = layout.MAIN_RUN, f"{host}:{os.getpid()}"
-        self._facts = {
-            "command": without_secrets(command),
-            "host": host,
-            **self.launcher._asdict(),
-            "started_ns": time.time_ns(),
-        }
+        self._facts = RunFacts(without_secrets(command), host, *self.launcher, time.time_ns())
         with explaining(folder), locks.alone_in(real_path(self.folder).parent):
             if os.path.lexists(self.folder) or not self._create():
                 self._claim(overwrite)
@@ -98,14 +113,15 @@ class RunRecord:
         return self.folder / layout.RUNS / f"{run}.json"
 
     def _write_manifest(self, folder: Path) -> None:
-        layout.write_manifest(folder, job=self._job, **self._facts | {"rank": None})
+        shared = {name: getattr(self._facts, name) for name in _IN_THE_MANIFEST}
+        layout.write_manifest(folder, job=self._job, **shared)
 
     def _create(self) -> bool:
         """All at once, so that it opens whenever we are killed. False if another came first."""
         draft = draft_beside(self.folder)
         try:
             self._write_manifest(draft)
-            write_json(draft / layout.RUNS / f"{self.name}.json", self._facts)
+            write_json(draft / layout.RUNS / f"{self.name}.json", asdict(self._facts))
             with contextlib.suppress(OSError):
                 draft.rename(self.folder)
             return not draft.exists()
@@ -124,7 +140,7 @@ class RunRecord:
         self._file(self.name).parent.mkdir(exist_ok=True)
         try:
             with self._file(self.name).open("x") as file:
-                json.dump(self._facts, file)
+                json.dump(asdict(self._facts), file)
         except FileExistsError:
             raise UsageError(
                 f"{self.folder} has the records of {self.name.replace('-', ' ')} already. To "
@@ -150,16 +166,16 @@ class RunRecord:
         return self.name in (run, layout.MAIN_RUN) or surplus
 
     def describe(
-        self, toolkit: str, warnings: Iterable[str], ended: bool = False, failure: str | None = None
+        self,
+        toolkit: str,
+        notices: Iterable[Notice],
+        ended: bool = False,
+        failure: str | None = None,
     ) -> None:
-        """`failure` says how the program ended, if not well."""
-        outcome = {
-            "toolkit": toolkit,
-            "warnings": list(warnings),
-            "ended": ended,
-            "failure": failure,
-        }
-        write_json(self._file(self.name), self._facts | outcome)
+        facts = replace(
+            self._facts, toolkit=toolkit, notices=tuple(notices), ended=ended, failure=failure
+        )
+        write_json(self._file(self.name), asdict(facts))
 
     def release(self) -> None:
         for folder in (self.spools, self.spools.parent):

@@ -8,9 +8,10 @@ import socket
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -18,11 +19,12 @@ from kernelprof.common import columns
 from kernelprof.common.errors import FormatError, UsageError
 from kernelprof.formats.kprof import layout, locks
 from kernelprof.formats.kprof.files import files_of
+from kernelprof.formats.kprof.process import ProcessFacts
 from kernelprof.formats.kprof.reader import by_process, open_spools
-from kernelprof.formats.parts import Place, merge_facts, split_by_place
+from kernelprof.formats.parts import Place, join_counters, merge_facts, split_by_place
 from kernelprof.formats.spool.reader import pieces, place_of
 from kernelprof.formats.writing import explaining, real_path, replacing, write_json
-from kernelprof.model.counters import COUNTERS, join_counters
+from kernelprof.model.counters import COUNTERS
 from kernelprof.model.recording import SCHEMAS, Recording
 
 _ASCENDING = ("start_ns", "correlation", "graph_node", "launch")
@@ -45,33 +47,29 @@ def write_process(folder: Path, name: str, place: Place, parts: Iterable[Recordi
     """Returns its facts. They are written last, and only then does the process count."""
     facts, sizes = [], []
     with contextlib.ExitStack() as stack:
-        writers = {}
-        for table, schema in (SCHEMAS | {"counters": COUNTERS}).items():
-            (folder / table).mkdir(exist_ok=True)
-            draft = stack.enter_context(replacing(folder / table / f"{name}.parquet"))
-            writers[table] = stack.enter_context(_writer(draft, schema))
+        writers: dict[str, pq.ParquetWriter] = {}
+
+        def writer(table: str) -> pq.ParquetWriter:
+            if table not in writers:
+                (folder / table).mkdir(exist_ok=True)
+                draft = stack.enter_context(replacing(folder / table / f"{name}.parquet"))
+                writers[table] = stack.enter_context(_writer(draft, SCHEMAS.get(table, COUNTERS)))
+            return writers[table]
+
+        for table in layout.BASIC_TABLES:
+            writer(table)
         for part in parts:
             for table in SCHEMAS:
                 if len(rows := part.table(table)):
-                    writers[table].write_table(rows, _ROWS_PER_GROUP)
+                    writer(table).write_table(rows, _ROWS_PER_GROUP)
             facts.append(part.facts())
             sizes.append(len(part.launches))
         counters = join_counters([part.counters for part in facts], sizes)
-        writers["counters"].write_table(counters.to_table())
+        writer("counters").write_table(counters.to_table())
     merged = merge_facts(facts)
-    kept = {
-        key: v for key, v in vars(merged).items() if key not in (*SCHEMAS, "counters", "notices")
-    }
-    kept |= {
-        "warnings": merged.warnings,
-        "devices": [asdict(device) for device in merged.devices],
-        "benchmarks": [vars(samples) for samples in merged.benchmarks],
-        "compiled": {name: asdict(code) for name, code in merged.compiled.items()},
-        "cpu": merged.cpu and merged.cpu.stored(),
-        "metrics": counters.names,
-        "follow_ups": list(counters.follow_ups.items()),
-    }
-    write_json(folder / layout.PROCESSES / f"{name}.json", place._asdict() | kept)
+    stated = ProcessFacts.of(replace(merged, counters=counters), place, tuple(writers))
+    document = msgspec.to_builtins(stated) | {"warnings": merged.warnings}
+    write_json(folder / layout.PROCESSES / f"{name}.json", document)
     return merged
 
 

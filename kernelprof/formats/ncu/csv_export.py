@@ -30,6 +30,7 @@ from kernelprof.formats.signatures import function_name
 from kernelprof.formats.source import ForeignFileError
 from kernelprof.hardware.metric_names import DURATION, is_counter
 from kernelprof.model.counters import CounterTable, is_plausible, unmeasured
+from kernelprof.model.notice import Notice
 from kernelprof.model.recording import Recording
 
 #: Lines above the header that may name its columns too.
@@ -133,8 +134,11 @@ def _sheet(text: str, delimiter: str, as_written: bool) -> Sheet:
     ]
     sheet = read_sheet(lines, delimiter, as_written)
     if may_be_cut:
-        sheet.warnings.append(
-            "The file ends in a number with no line end: it may be cut off within it."
+        sheet.notices.append(
+            Notice(
+                "suspect",
+                "The file ends in a number with no line end: it may be cut off within it.",
+            )
         )
     return sheet
 
@@ -145,13 +149,16 @@ def _recording(sheet: Sheet, as_written: bool) -> Recording:
     counters, rounded_away = _counters(sheet, as_written)
     if not counters.names:
         raise LayoutError("has no metrics: it is cut off, or is not from Nsight Compute")
-    warnings = list(sheet.warnings)
+    notices = list(sheet.notices)
     if rounded_away:
-        warnings.append(
-            f"{rounded_away:,} values were rounded to 0 in scaled units and count as not measured. "
-            "Export with `--print-units base` to keep them."
+        notices.append(
+            Notice(
+                "missing_counters",
+                f"{rounded_away:,} values were rounded to 0 in scaled units and count as not "
+                "measured. Export with `--print-units base` to keep them.",
+            )
         )
-    return ncu_launches.recording([_launch(facts) for facts in sheet.facts], counters, warnings)
+    return ncu_launches.recording([_launch(facts) for facts in sheet.facts], counters, notices)
 
 
 def _cells(sheet: Sheet) -> Iterator[str]:

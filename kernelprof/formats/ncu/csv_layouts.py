@@ -18,6 +18,7 @@ from kernelprof.common.columns import Array
 from kernelprof.formats.ncu.csv_numbers import MISSING, whole
 from kernelprof.formats.ncu.launches import unread
 from kernelprof.formats.ncu.units import metric_name
+from kernelprof.model.notice import Notice
 
 #: The columns that describe a launch, in lower case.
 FACTS = (
@@ -68,7 +69,7 @@ class Sheet(NamedTuple):
     #: Per launch, by the names in FACTS.
     facts: list[dict[str, str]]
     series: list[Series]
-    warnings: list[str]
+    notices: list[Notice]
 
 
 class Details:
@@ -101,8 +102,8 @@ class Details:
         for one in series:
             counts[one.launches] += 1
         short = len(self.facts) > 1 and counts[-1] < counts[:-1].min()
-        warning = "The last launch has fewer metrics than any other: the file may be cut off."
-        return Sheet(self.facts, series, [warning] if short else [])
+        message = "The last launch has fewer metrics than any other: the file may be cut off."
+        return Sheet(self.facts, series, [Notice("suspect", message)] if short else [])
 
 
 def kernel_name(facts: dict[str, str]) -> str:
@@ -179,14 +180,14 @@ def _read_wide(
     is_launch = [
         whole(cell) is not None and any(named) for cell, *named in zip(ids, *names, strict=True)
     ]
-    warnings = []
+    notices = []
     if "result type" in keys:
         kinds = table.column(keys.index("result type")).to_pylist()
         kernels = [
             ok and (kind or "Kernel").strip().startswith("Kernel")
             for ok, kind in zip(is_launch, kinds, strict=True)
         ]
-        warnings = unread(sum(is_launch) - sum(kernels))
+        notices = unread(sum(is_launch) - sum(kernels))
         is_launch = kernels
     table = _keep(table, np.flatnonzero(is_launch))
     described = {key: table.column(keys.index(key)).to_pylist() for key in FACTS if key in keys}
@@ -200,7 +201,7 @@ def _read_wide(
         for (label, _), key, unit, cells in zip(labelled, keys, units, table.columns, strict=True)
         if key and key not in FACTS and key not in _UNREAD and not key.startswith("breakdown:")
     ]
-    return Sheet(facts, series, warnings)
+    return Sheet(facts, series, notices)
 
 
 def _table(body: str, width: int, delimiter: str, is_damaged: DamageTest) -> pa.Table:

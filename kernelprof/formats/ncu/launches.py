@@ -9,28 +9,28 @@ import numpy as np
 
 from kernelprof.common.input_limits import check_devices
 from kernelprof.common.units import counted
-from kernelprof.formats.version_1 import notices_of
+from kernelprof.formats.tables import table_from_rows
 from kernelprof.hardware.metric_names import BLOCK_LIMITS, DURATION
 from kernelprof.model.counters import CounterTable
 from kernelprof.model.device import UNNAMED, Device, peak_bandwidth
 from kernelprof.model.language import Language
-from kernelprof.model.recording import LAUNCHES, Recording, table_from_rows
+from kernelprof.model.notice import Notice
+from kernelprof.model.recording import LAUNCHES, Recording
 
 _DEVICE = "device__attribute_"
 _BARRIER_LIMIT = "launch__occupancy_limit_barriers"
 
 
-def unread(results: int) -> list[str]:
-    """The warning, if any, for results that are not a kernel's."""
-    return (
-        [f"{results} results for ranges, graphs or command lists were not read."] if results else []
-    )
+def unread(results: int) -> list[Notice]:
+    """The notice, if any, for results that are not a kernel's."""
+    message = f"{results} results for ranges, graphs or command lists were not read."
+    return [Notice("missing_work", message)] if results else []
 
 
 def recording(
     launches: Sequence[dict[str, Any]],
     counters: CounterTable,
-    warnings: Iterable[str] = (),
+    notices: Iterable[Notice] = (),
     languages: Mapping[str, Language] | None = None,
 ) -> Recording:
     """`launches` hold the columns that are not metrics, and `counters` has a row for each.
@@ -87,16 +87,16 @@ def recording(
             indices[key] = _device_index(_device(*key), devices)
         launch |= {"device": indices[key], "timer": "ncu", "replayed": True}
 
-    notes = list(warnings)
+    notes = list(notices)
     if untimed := sum(launch["duration_ns"] is None for launch in launches):
         which = counted(untimed, "launch has", "launches have")
-        notes.append(f"{which} no time, as the file gives no {DURATION}.")
+        notes.append(Notice("timing_failed", f"{which} no time, as the file gives no {DURATION}."))
     return Recording(
         toolkit="ncu",
         launches=table_from_rows(LAUNCHES, launches),
         counters=counters,
         devices=tuple(replace(device, index=index) for index, device in devices.items()),
-        notices=notices_of(notes),
+        notices=tuple(notes),
         languages=languages or {},
     )
 

@@ -1,17 +1,19 @@
 """What an Nsight Systems export says of its devices, its processes and its own limits."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from kernelprof.common.columns import NULL
 from kernelprof.common.input_limits import check_devices
+from kernelprof.formats import documents
 from kernelprof.formats.nsys import schema as names
 from kernelprof.formats.nsys.sqlite_tables import Database
 from kernelprof.formats.parts import Place
-from kernelprof.formats.version_1 import notices_of
 from kernelprof.model.device import UNNAMED, Device
-from kernelprof.model.recording import TIMERS, Recording
+from kernelprof.model.notice import Notice
+from kernelprof.model.recording import Recording
+from kernelprof.model.vocabulary import Timer
 
 _GPU = ("name", "computeMajor", "computeMinor", "smCount", "l2CacheSize", "memoryBandwidth")
 # Before 2021. Its bandwidth overflows 32 bits.
@@ -19,19 +21,27 @@ _OLD_GPU = ("name", "computeCapabilityMajor", "computeCapabilityMinor", "numMult
 _OTHER_WORK = ("OPENGL_WORKLOAD", "VULKAN_WORKLOAD", "DX12_WORKLOAD")
 
 
+@dataclass(frozen=True)
+class _Notes:
+    """What only our own exports say. Each field is a row of a table, with its value in JSON."""
+
+    toolkit: Timer = "nsys"
+    notices: tuple[Notice, ...] = ()
+    dropped_records: int = 0
+    complete: bool = True
+
+
 def facts(database: Database) -> Recording:
-    ours = {
-        name: json.loads(value) for name, value in database.rows(names.NOTES, ("name", "value"))
-    }
+    rows = database.rows(names.NOTES, ("name", "value"))
+    stated = {name: documents.parse(value) for name, value in rows}
+    ours = documents.convert(stated, _Notes, names.NOTES)
     origins = database.rows("TARGET_INFO_SESSION_START_TIME", ["utcEpochNs"])
     return Recording(
-        toolkit=TIMERS[TIMERS.index(ours.get("toolkit", "nsys"))],
+        toolkit=ours.toolkit,
         devices=tuple(sorted(set(_devices(database)), key=lambda device: device.index)),
-        notices=notices_of(
-            dict.fromkeys([*map(str, ours.get("warnings", ())), *_warnings(database)])
-        ),
-        dropped_records=int(ours.get("dropped_records", 0)),
-        complete=bool(ours.get("complete", True)),
+        notices=tuple(dict.fromkeys([*ours.notices, *_notices(database)])),
+        dropped_records=ours.dropped_records,
+        complete=ours.complete,
         origin_ns=origins[0][0] if origins else None,
     )
 
@@ -72,15 +82,21 @@ def _devices(database: Database) -> Iterator[Device]:
             yield Device(index, str(name or UNNAMED), capability, *(size or None for size in sizes))
 
 
-def _warnings(database: Database) -> Iterator[str]:
+def _notices(database: Database) -> Iterator[Notice]:
     if graphs := database.count(names.GRAPH_TRACE):
         yield (
-            f"{graphs:,} graph launches were traced as wholes, so their kernels and copies are "
-            "missing. Record with nsys's --cuda-graph-trace=node."
+            Notice(
+                "missing_work",
+                f"{graphs:,} graph launches were traced as wholes, so their kernels and copies are "
+                "missing. Record with nsys's --cuda-graph-trace=node.",
+            )
         )
     for table in _OTHER_WORK:
         if count := database.count(table):
-            yield f"The GPU also did graphics work, not counted here: {count:,} rows of {table}."
+            yield Notice(
+                "missing_work",
+                f"The GPU also did graphics work, not counted here: {count:,} rows of {table}.",
+            )
     for (text,) in database.rows("DIAGNOSTIC_EVENT", ["text"]):
         if str(text).startswith(("Not all CUDA", "Not all NVTX")):
-            yield f"Nsight Systems noted: {text}"
+            yield Notice("missing_work", f"Nsight Systems noted: {text}")

@@ -21,15 +21,9 @@ from kernelprof.formats.nsys.sqlite_tables import Database, open_database
 from kernelprof.formats.parts import Part, Place
 from kernelprof.formats.signatures import function_name
 from kernelprof.formats.source import DAMAGE, ForeignFileError, reading
+from kernelprof.formats.tables import make_table
 from kernelprof.model import notice
-from kernelprof.model.recording import (
-    PIECE_ROWS,
-    PLACE,
-    Recording,
-    in_pieces,
-    make_table,
-    schema_of,
-)
+from kernelprof.model.recording import PIECE_ROWS, PLACE, Recording, in_pieces, schema_of
 from kernelprof.model.vocabulary import COPY_KINDS, MEMSET
 
 #: For each of our tables, theirs. For each of our columns, the first of some SQL expressions

@@ -14,7 +14,8 @@ from kernelprof.formats.spool import layout
 from kernelprof.formats.spool.callers import Callers
 from kernelprof.formats.spool.layout import ABSENT, Spool
 from kernelprof.formats.spool.segments import Segment
-from kernelprof.model.recording import SCHEMAS, make_table
+from kernelprof.formats.tables import make_table
+from kernelprof.model.recording import SCHEMAS
 from kernelprof.model.vocabulary import (
     CONTEXT,
     COPY_KINDS,

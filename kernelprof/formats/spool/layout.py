@@ -2,7 +2,6 @@
 
 import errno
 import io
-import json
 import struct
 from collections.abc import Sequence
 from typing import IO, Any
@@ -10,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from kernelprof.common.columns import Array
-from kernelprof.common.typed import typed
+from kernelprof.formats import documents
 from kernelprof.model.label import Label
 
 #: The first version has neither continuations nor trials, and so reads like the second.
@@ -102,10 +101,9 @@ class Spool:
             else:  # the other processes' records are still good
                 self.failure = errno.EILSEQ
         self.symbols = self.texts("symbols", self.chunks)
-        self.labels = {0: Label("")}
         described = ",".join(filter(None, self.texts("labels", self.chunks)))
-        for identifier, stated in json.loads(f"[{described}]"):
-            self.labels[identifier] = typed(stated, Label)
+        labels = documents.read(f"[{described}]", list[tuple[int, Label]], "a spool's labels")
+        self.labels = {0: Label(""), **dict(labels)}
         self.notes: dict[str, list[str]] = {}
         for note in self.texts("notes", self.chunks):
             kind, _, text = note.partition("\t")

@@ -1,15 +1,16 @@
 """Reads a spool, whole or cut off, as consecutive pieces of a recording."""
 
-import json
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 
 from kernelprof.common import columns
+from kernelprof.formats import documents, version_1
 from kernelprof.formats.parts import Place
 from kernelprof.formats.spool.assembly import Assembly
 from kernelprof.formats.spool.callers import Callers
@@ -17,15 +18,14 @@ from kernelprof.formats.spool.counter_records import counter_table
 from kernelprof.formats.spool.demangling import check_demangling
 from kernelprof.formats.spool.layout import REPLAYED, Spool
 from kernelprof.formats.spool.segments import segments
-from kernelprof.formats.version_1 import notices_of
 from kernelprof.hardware.metric_names import DEVICE_LEVEL, PER_INSTRUCTION
 from kernelprof.model import notice
 from kernelprof.model.cpu import CpuProfile
 from kernelprof.model.device import Device, peak_bandwidth
 from kernelprof.model.label import Label
 from kernelprof.model.language import Language, language_of_symbol
-from kernelprof.model.notice import Notice, incomplete
-from kernelprof.model.recording import SCHEMAS, Recording
+from kernelprof.model.notice import Code, Notice, incomplete
+from kernelprof.model.recording import Recording
 
 _UNWRITTEN = "could not write all its records"
 
@@ -54,6 +54,13 @@ def _device(note: str, spool: Spool) -> Device:
     index, major, minor, multiprocessors, l2_bytes, clock, bus = map(int, numbers)
     peaks = peak_bandwidth(clock, bus), 1e3 * int(spool.note(f"clock {index}") or 0) or None
     return Device(index, name, (major, minor), multiprocessors, l2_bytes, *peaks)
+
+
+def _stated_notices(spool: Spool) -> Iterator[Notice]:
+    yield from map(version_1.notice_of, spool.notes.get("warning", ()))
+    for note in spool.notes.get("notice", ()):
+        code, _, message = note.partition("\t")
+        yield Notice(cast(Code, code), message)
 
 
 class _Reading:
@@ -93,7 +100,7 @@ class _Reading:
 
     def _observe(self, tables: dict[str, pa.Table]) -> None:
         launches = tables["launches"]
-        self._counts["rows"] += sum(len(tables[name]) for name in SCHEMAS)
+        self._counts["rows"] += sum(map(len, tables.values()))
         for table in (launches, tables["copies"], tables["api"]):
             self._counts["untimed"] += table["duration_ns"].null_count
         for name, symbol in columns.read_keys(launches["name"], launches["symbol"])[1]:
@@ -102,25 +109,37 @@ class _Reading:
 
     def _facts(self, has_counters: bool) -> Recording:
         spool = self._spool
-        warnings = [*spool.notes.get("warning", ()), *self._caveats()]
+        notices = [*_stated_notices(spool), *self._caveats()]
         if dropped := max(map(int, spool.notes.get("dropped", ["0"]))):
-            warnings.append(f"CUPTI dropped {dropped:,} records, so counts and totals are too low.")
+            notices.append(
+                Notice(
+                    "dropped",
+                    f"CUPTI dropped {dropped:,} records, so counts and totals are too low.",
+                )
+            )
         launched = "kept" in spool.notes or any(self._symbols.values())
         if (
             "counters" in spool.notes
             and launched
-            and not (has_counters or notice.messages(notices_of(warnings), "no_counters"))
+            and not (has_counters or notice.messages(notices, "no_counters"))
         ):
-            warnings.append(
-                "No launch has counters. Check metric_kernels, metric_skip and metric_limit; "
-                "launches in graphs are never replayed."
+            notices.append(
+                Notice(
+                    "missing_counters",
+                    "No launch has counters. Check metric_kernels, metric_skip and metric_limit; "
+                    "launches in graphs are never replayed.",
+                )
             )
-        cpu = CpuProfile.restored(json.loads(note)) if (note := spool.note("cpu")) else None
+        cpu = (
+            documents.read(note, CpuProfile, "a spool's CPU samples")
+            if (note := spool.note("cpu"))
+            else None
+        )
         cut_off = list(self._why_cut_off())
         return Recording(
             toolkit=self._toolkit,
             devices=tuple(_device(note, spool) for note in spool.notes.get("device", ())),
-            notices=(*cut_off, *notices_of([*warnings, *(cpu.warnings if cpu else ())])),
+            notices=(*cut_off, *notices, *(cpu.notices if cpu else ())),
             dropped_records=dropped,
             complete=not cut_off,
             origin_ns=spool.number("origin"),
@@ -148,27 +167,41 @@ class _Reading:
                 "second of its records may be missing.",
             )
 
-    def _caveats(self) -> Iterator[str]:
+    def _caveats(self) -> Iterator[Notice]:
         if untimed := self._counts["untimed"]:
-            yield notice.untimed(untimed).message
+            yield notice.untimed(untimed)
         if replayed := self._counts["replayed"]:
             yield (
-                f"{replayed:,} of the launches were replayed for counters, which lengthens host "
-                "times. The counters are warm-cache: caches are not flushed, nor clocks locked."
+                Notice(
+                    "replayed",
+                    f"{replayed:,} of the launches were replayed for counters, which lengthens "
+                    "host times. The counters are warm-cache: caches are not flushed, nor clocks "
+                    "locked.",
+                )
             )
         if self._counts["cut"]:
             yield (
-                "Some regions nest so deep that their paths are shortened. Are they entered and "
-                "never left?"
+                Notice(
+                    "missing_details",
+                    "Some regions nest so deep that their paths are shortened. Are they entered "
+                    "and never left?",
+                )
             )
         if self._counts["spans"]:
             yield (
-                "Events cannot see CuPy's or PyTorch's own launches, so the GPU time of a region "
-                "or a decorated function is its stream's elapsed time, idle gaps included."
+                Notice(
+                    "imprecise",
+                    "Events cannot see CuPy's or PyTorch's own launches, so the GPU time of a "
+                    "region or a decorated function is its stream's elapsed time, idle gaps "
+                    "included.",
+                )
             )
         if self._toolkit == "host":
             for name in self._kernel_labels:
-                yield f"{name} was not timed: the host toolkit cannot time GPU kernels."
+                yield Notice(
+                    "unsupported",
+                    f"{name} was not timed: the host toolkit cannot time GPU kernels.",
+                )
 
     def _languages(self) -> dict[str, Language]:
         """By the decorator, else by the symbol, else by the frameworks that the process uses."""
