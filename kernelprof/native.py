@@ -1,10 +1,12 @@
 """Finds the driver and CUPTI for the native core."""
 
 import contextlib
+import ctypes
 import functools
 import os
 import re
 import site
+from importlib import metadata
 from pathlib import Path
 
 from kernelprof import _core
@@ -30,6 +32,7 @@ def has_driver() -> bool:
 @functools.cache
 def load_cupti() -> str:
     """Open CUPTI, preferring the copy that the process already has, and return its path."""
+    # Not at the top: on a platform without the native core, its absence must be the error.
     from cuda.pathfinder import load_nvidia_dynamic_lib
 
     if has_driver() and _core.driver_version() < 13000:
@@ -64,8 +67,6 @@ def _places_searched() -> str:
 
 def _prefer_cupti_12() -> None:
     """With both installed, the search would take 13, which needs a newer driver."""
-    import ctypes
-    from importlib import metadata
 
     with contextlib.suppress(metadata.PackageNotFoundError, OSError):
         package = metadata.distribution("nvidia-cuda-cupti-cu12")
@@ -73,7 +74,6 @@ def _prefer_cupti_12() -> None:
 
 
 def _version_of(library: str) -> int | str:
-    import ctypes
 
     version = ctypes.c_uint32()
     with contextlib.suppress(OSError, AttributeError):

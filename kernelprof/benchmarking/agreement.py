@@ -47,7 +47,7 @@ def _parts(value: Any) -> dict[Path, Any]:
 
 
 def on_host(value: Any) -> Any:
-    """A copy, as implementations may share one output buffer."""
+    """Copies a result to the host, as implementations may share one output buffer."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         return (value.double() if value.is_floating_point() else value).numpy().copy()

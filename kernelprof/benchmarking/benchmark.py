@@ -19,7 +19,9 @@ from kernelprof.common.columns import Array
 from kernelprof.common.errors import ToolkitError
 from kernelprof.common.lookup import NamedList
 from kernelprof.common.text import printable
+from kernelprof.formats.kprof.writer import save
 from kernelprof.formats.tables import make_table
+from kernelprof.hardware.roofline import declared_point
 from kernelprof.model.device import Device
 from kernelprof.model.notice import Notice
 from kernelprof.model.recording import LAUNCHES, Recording
@@ -27,6 +29,7 @@ from kernelprof.model.samples import Samples
 from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report.reportable import Reportable
 
+# These load DuckDB, which must wait until the kernels or a report are asked for.
 if TYPE_CHECKING:
     from kernelprof.analysis.analysis import Analysis
     from kernelprof.report.html.page import Budget, Page
@@ -75,7 +78,7 @@ class Benchmark(Reportable):
 
     @property
     def kernels(self) -> NamedList[KernelStatistics]:
-        """Over all the samples, largest total first. Events cannot tell kernels apart."""
+        """The kernels of all the samples, largest total first. Events cannot tell them apart."""
         if self.timer == "event":
             return NamedList("kernel", {})
         kernels = self._analysis.kernels
@@ -88,8 +91,7 @@ class Benchmark(Reportable):
         return Analysis.of(self.recording)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """As a profile, which `compare`, `load` and the command read."""
-        from kernelprof.formats.kprof.writer import save
+        """Stores it as a profile, which `compare`, `load` and the command read."""
 
         save(self.recording, Path(path), overwrite)
 
@@ -118,7 +120,6 @@ class Benchmark(Reportable):
         yield from (("Rate", rate) for rate in self.rates())
 
     def _page(self, budget: "Budget") -> "Page":
-        from kernelprof.hardware.roofline import declared_point
         from kernelprof.report.html.charts import Placed
         from kernelprof.report.html.profile_page import profile_page
 

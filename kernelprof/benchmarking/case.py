@@ -42,4 +42,4 @@ class Timer(Protocol):
         """Makes one measured call; returns its host time."""
 
     def read(self, cases: list[Case]) -> list[Reading]:
-        """Of the last `len(case.rounds)` samples of each."""
+        """Returns the last `len(case.rounds)` samples of each case."""

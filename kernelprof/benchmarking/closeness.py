@@ -35,7 +35,7 @@ def _typical_size(values: Array) -> float:
 
 
 def difference(first: Any, other: Any, types: tuple[str, str]) -> str | None:
-    """In words, or None if there is none. `types` are those that the two were computed in."""
+    """Says how two results differ, or returns None. `types` are those they were computed in."""
     first, other = np.asarray(first), np.asarray(other)
     if first.shape != other.shape:
         return f"its shape is {other.shape}, not {first.shape}"

@@ -68,7 +68,7 @@ class CuptiTimer:
 
 
 def _sample_of(recording: Recording, work: pa.Table, begins: Array, ends: Array) -> Array:
-    """By when the call was made, as frameworks launch from threads of their own; else -1."""
+    """Finds each row's sample by its call's time, as frameworks launch from threads; else -1."""
     correlation = read_integers(work["correlation"])
     call = columns.find(correlation, read_integers(recording.api["correlation"]))
     called = np.append(read_integers(recording.api["start_ns"]), NULL)[call]

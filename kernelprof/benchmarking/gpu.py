@@ -7,6 +7,7 @@ from typing import Any
 
 from kernelprof.capture import survey
 from kernelprof.capture.driver import call
+from kernelprof.common.errors import ToolkitError
 
 # FP32 lanes of a multiprocessor: Volta, Turing and GA100 have half as many as later chips.
 _FEW_LANES, _LANES = 64, 128
@@ -26,19 +27,16 @@ class Gpu:
 
     @property
     def peak_flops(self) -> float | None:
-        """Of FP32 fused multiply-adds at its highest clock, without tensor cores."""
-        from cuda.bindings import driver
-
-        attribute = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_CLOCK_RATE
-        hertz = 1e3 * call("cuDeviceGetAttribute", attribute, self._handle)
+        """The FLOP/s of FP32 fused multiply-adds at its highest clock, without tensor cores."""
         lanes = _FEW_LANES if (self.device.compute_capability or ()) < (8, 6) else _LANES
-        return 2 * lanes * (self.device.multiprocessors or 0) * hertz or None
+        return 2 * lanes * (self.device.multiprocessors or 0) * (self.device.clock_hz or 0) or None
 
     def own(self, handle: Any, release: str) -> Any:
-        def undo() -> None:
-            from cuda.bindings import driver
+        """Returns `handle`, which the driver's function `release` frees when `resources` closes."""
 
-            getattr(driver, release)(handle)  # after a fault it fails, and the fault is the news
+        def undo() -> None:
+            with contextlib.suppress(ToolkitError):  # after a fault, the fault is what to report
+                call(release, handle)
 
         self.resources.callback(undo)
         return handle

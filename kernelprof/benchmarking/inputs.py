@@ -55,7 +55,7 @@ class _KeptList:
         return self._items.copy()
 
     def has_changed(self) -> bool:
-        """One that grows collects results."""
+        """A container that grows is collecting results, and does not count as changed."""
         now, before = self._items, self.original
         return len(now) < len(before) or (
             len(now) == len(before) and any(map(operator.is_not, now, before))
@@ -76,7 +76,7 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 def _parts(value: Any, names: set[str]) -> Iterable[Any]:
-    """Of an object's attributes, only those that the code names: the rest are its own affair."""
+    """Lists what a value holds. Of an object's attributes, only those that the code names count."""
     if isinstance(value, FunctionType):
         names.update(own := set(_names(value.__code__)))
         parts = [value.__globals__[name] for name in own if name in value.__globals__]
@@ -104,7 +104,7 @@ def _module(value: Any) -> str | None:
 
 
 def _data_of(call: Callable[[], Any]) -> Iterator[Memory | list[Any]]:
-    """Among its arguments, its object, and the variables that it names."""
+    """Finds the data of a call among its arguments, its object and the variables that it names."""
     seen: dict[int, Any] = {}
     level: list[Any] = [call]
     names: set[str] = set()

@@ -84,7 +84,7 @@ class Memory:
 
 
 def _interface(array: Any) -> tuple[dict[str, Any], bool]:
-    """As NumPy's array interface has it, and whether it is on the GPU."""
+    """Describes an array as NumPy's array interface does, and says whether it is on the GPU."""
     if hasattr(type(array), "data_ptr"):  # PyTorch's own refuses gradients and bfloat16
         strides = tuple(stride * array.element_size() for stride in array.stride())
         described = {

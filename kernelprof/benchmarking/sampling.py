@@ -12,6 +12,8 @@ from kernelprof.benchmarking import intervals
 from kernelprof.benchmarking.benchmark import MOST_SAMPLES, Benchmark, Conditions, make_benchmark
 from kernelprof.benchmarking.case import Case, Reading, Timer
 from kernelprof.benchmarking.cross_check import is_worth_checking, slowdown
+from kernelprof.benchmarking.cupti_timer import CuptiTimer
+from kernelprof.benchmarking.event_timer import EventTimer
 from kernelprof.benchmarking.gpu import Gpu
 from kernelprof.benchmarking.host_timer import HostTimer
 from kernelprof.benchmarking.inputs import Inputs
@@ -86,8 +88,6 @@ class _Run:
                 timer.sample(case)
 
     def _gpu_timer(self, gpu: Gpu, toolkit: str) -> Timer:
-        from kernelprof.benchmarking.cupti_timer import CuptiTimer
-        from kernelprof.benchmarking.event_timer import EventTimer
 
         cold = self._settings.cache == "cold"
         if self._session:
@@ -105,7 +105,7 @@ class _Run:
         return EventTimer(gpu, cold, stream or 0)
 
     def _assign(self, timer: Timer, gpu: Gpu) -> dict[Case, Reading]:
-        """To the cases that it sees work of, with what it saw. The others are CPU functions."""
+        """Gives `timer` to the cases that it sees GPU work in, and returns their readings."""
         seen = {}
         for case in self._cases:
             until = time.perf_counter() + min(_WARM_UP_SECONDS, self._settings.max_seconds / 10)

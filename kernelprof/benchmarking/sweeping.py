@@ -1,6 +1,7 @@
 """Several implementations over a grid of parameters."""
 
 import functools
+import io
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -143,7 +144,6 @@ class Sweep(Sequence[Row], Reportable):
         return sweep_page(rows, self._warnings(), budget)
 
     def __repr__(self) -> str:
-        import io
 
         self.summary(text := io.StringIO())
         return text.getvalue().rstrip()

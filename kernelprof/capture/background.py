@@ -1,16 +1,12 @@
 """Recording that lasts as long as the program, for the Taichi interface."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from kernelprof.capture import session
 from kernelprof.capture.options import Counters
 from kernelprof.capture.session import Session
-
-if TYPE_CHECKING:
-    from kernelprof.model.recording import Recording
+from kernelprof.formats.parts import concatenate
+from kernelprof.model.recording import Recording
 
 
 class BackgroundRecorder:
@@ -45,7 +41,6 @@ class BackgroundRecorder:
         self.own.stop()
 
     def recording(self) -> Recording:
-        from kernelprof.formats.parts import concatenate
 
         parts = [part.recording() for part in self.sessions]
         return replace(concatenate(parts), toolkit=parts[-1].toolkit)

@@ -68,7 +68,7 @@ class Relay:
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
 
     def run(self, command: Sequence[str], variables: Mapping[str, str]) -> int:
-        """Its exit status, or minus the signal that ended it."""
+        """Runs the command, and returns its exit status or minus the signal that ended it."""
         if early := signal.sigpending() & {signal.SIGINT, signal.SIGTERM}:
             return -int(early.pop())
         reaping = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -111,7 +111,7 @@ class Relay:
             to_group &= signal.sigpending()
 
     def release(self) -> None:
-        """Those that are still pending were meant for the command."""
+        """Stops relaying. Signals that are still pending were meant for the command."""
         while signal.sigtimedwait(_WATCHED, 0):
             pass
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)

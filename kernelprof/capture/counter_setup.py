@@ -9,7 +9,7 @@ from kernelprof.metrics.planning import unknown_to_chip
 
 
 def start_counters(profiler: _core.KernelProfiler, counters: Counters) -> bool:
-    """Whether they will be read."""
+    """Asks `profiler` for the counters, and returns whether they will be read."""
     options = counter_options(profiler, counters)
     return options is not None and profiler.reinit_with_metrics(options)
 
@@ -17,7 +17,7 @@ def start_counters(profiler: _core.KernelProfiler, counters: Counters) -> bool:
 def counter_options(
     profiler: _core.KernelProfiler, counters: Counters
 ) -> _core.CounterOptions | None:
-    """None, and a warning, if `profiler` cannot read them. A wrong name raises even then."""
+    """Returns None, with a notice, if `profiler` cannot read counters. A wrong name raises."""
     options = _core.CounterOptions()
     options.kernels, options.skip, options.limit = (
         list(counters.kernels),

@@ -58,5 +58,5 @@ class CpuSampling:
             self._write(monitor.result())
 
     def _write(self, result: CpuProfile) -> None:
-        """The last one written stands."""
+        """Notes the result in the spool, whose reader takes the last one."""
         self._profiler.note("cpu", json.dumps(asdict(result)))

@@ -7,7 +7,8 @@ from kernelprof.common.errors import ToolkitError
 
 
 def call(function: str, *args: Any) -> Any:
-    """Its first result, if it has one."""
+    """Calls the driver's function of that name, and returns its first result if it has one."""
+    # Not at the top: the decorator imports this module, and must not load the bindings.
     from cuda.bindings import driver
 
     status, *results = getattr(driver, function)(*args)

@@ -11,7 +11,7 @@ from kernelprof._core import LaunchConfig, Outcome
 
 @dataclass(eq=False)
 class Span:
-    """A pair around a region, for the launches in it that we cannot see."""
+    """A pair of CUDA events around a region, which times the launches that we cannot see."""
 
     scope: int
     config: LaunchConfig

@@ -119,7 +119,7 @@ class KernelProfiler:
         self._native.close()
 
     def get_traced_records(self) -> list[_core.TracedRecord]:
-        """As of the last `sync`, `update` or `close`."""
+        """The records as of the last `sync`, `update` or `close`."""
         return self._native.get_traced_records()
 
     def statistics_on_traced_records(self) -> list[_core.KernelStatistics]:

@@ -30,7 +30,7 @@ def region(name: Any) -> Any:
 
 
 class _Missing:
-    """A function, a class or a module."""
+    """Stands for a function, class or module that needs the core, and raises when called."""
 
     def __init__(self, reason: str) -> None:
         self._reason = reason

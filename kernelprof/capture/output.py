@@ -20,6 +20,7 @@ from kernelprof.formats.kprof.run import RunRecord
 from kernelprof.formats.writing import explaining
 from kernelprof.model.notice import Notice
 
+# The profiled program loads NumPy and Arrow only once it reads its profile.
 if TYPE_CHECKING:
     from kernelprof.formats.source import Source
 
@@ -83,7 +84,7 @@ class Output:
             self._run.release()
 
     def _start_helper(self) -> None:
-        """After waiting for the last one."""
+        """Waits for the last helper, then starts one for the spools that have closed since."""
         if self._helper:
             with self._helper:
                 self._helper.read()

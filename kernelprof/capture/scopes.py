@@ -34,11 +34,11 @@ class Scopes:
         self.hooks.remove()
 
     def watch_launches(self) -> None:
-        """For what must know of launches outside any scope."""
+        """Has the core see every launch, for a caller that must know of those outside any scope."""
         self._profiler.watch_launches()
 
     def note_frameworks(self) -> None:
-        """They hint at what kernels are written in."""
+        """Notes which frameworks are imported, as a hint at what kernels are written in."""
         for framework in ("cupy", "triton"):
             if framework in sys.modules:
                 self._profiler.note("framework", framework)

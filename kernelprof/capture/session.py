@@ -7,6 +7,7 @@ import io
 import os
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from kernelprof import _core
@@ -15,9 +16,8 @@ from kernelprof.capture.scopes import Scopes
 from kernelprof.common.errors import UsageError
 from kernelprof.model.notice import Notice
 
+# The profiled program loads NumPy and Arrow only once it reads its profile or samples the CPU.
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from kernelprof.capture.cpu_sampling import CpuSampling
     from kernelprof.model.recording import Recording
 
@@ -123,7 +123,7 @@ class Session:
         return current is self
 
     def now(self) -> int:
-        """On the clock of its records."""
+        """Returns the time on the clock of its records."""
         return self._profiler.now()
 
     def notices(self) -> list[Notice]:
@@ -164,7 +164,7 @@ class Session:
         self._profiler.flush()
 
     def recording(self, only_new: bool = False) -> Recording:
-        """Of a session that does not stream; with `only_new`, since the last such call."""
+        """Reads a session that does not stream; with `only_new`, from the last such call on."""
         from kernelprof.formats.parts import concatenate
         from kernelprof.formats.spool.layout import Spool
         from kernelprof.formats.spool.reader import pieces

@@ -84,7 +84,7 @@ def _ask_helper(with_chips: bool, visible_devices: str | None) -> Survey:
 
 
 def report(with_chips: str) -> None:
-    """The helper process."""
+    """Prints a survey as JSON. It is the entry point of the helper process."""
     from cuda.bindings import driver
 
     (status,) = driver.cuInit(0)

@@ -59,7 +59,7 @@ class WholeProgram:
                 self._injects = True
 
     def run(self, relay: Relay, command: Sequence[str], record: RunRecord) -> int:
-        """Its exit status, or minus the signal that ended it."""
+        """Runs the command, and returns its exit status or minus the signal that ended it."""
         settings, path = self._settings, record.spools / SETTINGS
         settings.begin_ns = (
             time.time_ns() + round(self._request.delay * 1e9) if self._request.delay else 0
@@ -89,6 +89,7 @@ class WholeProgram:
 
         The settings stay too, for children that outlive the command.
         """
+        # Not at the top, so that the command starts without waiting for Arrow to load.
         from kernelprof.formats.kprof.writer import finish
 
         spools = list(record.spools.glob("*.spool"))

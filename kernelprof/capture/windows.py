@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kernelprof.capture.options import Counters
+from kernelprof.capture.output import Output
+from kernelprof.capture.schedule import Schedule
 from kernelprof.capture.session import Session, Tracing
 from kernelprof.common.errors import KernelprofError, UsageError
 from kernelprof.model.notice import Notice
 
+# The profiled program loads NumPy and Arrow only once it reads its profile.
 if TYPE_CHECKING:
-    from kernelprof.capture.output import Output
-    from kernelprof.capture.schedule import Schedule
     from kernelprof.formats.source import Source
 
 
@@ -54,9 +55,8 @@ class Windows:
             trial = Session(plan.toolkit, plan.counters)
             trial.stop()
             self._learn_from(trial)
-            from kernelprof.capture import output
 
-            self._output = output.Output(plan.output, plan.overwrite)
+            self._output = Output(plan.output, plan.overwrite)
         if plan.schedule and plan.tracing.memory:
             self._notices.append(
                 Notice(

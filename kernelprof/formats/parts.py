@@ -24,7 +24,7 @@ class Place(NamedTuple):
     window: int | None = None
 
     def columns(self, rows: int) -> dict[str, Any]:
-        """For a table whose rows all come from here."""
+        """Returns the PLACE columns of a table whose rows all come from this place."""
         return {
             name: columns.repeated(value, kind, rows)
             for (name, kind), value in zip(PLACE.items(), self, strict=True)
@@ -42,7 +42,7 @@ class Part(Protocol):
     """Whole processes of a profile, of which no more is read than is asked for."""
 
     def facts(self) -> Recording:
-        """All but the tables."""
+        """Returns everything but the tables."""
 
     def rows(self, name: str) -> int: ...
 
@@ -75,7 +75,7 @@ def rows_by_place(table: pa.Table) -> dict[Place, Array]:
 
 
 def split_by_place(recording: Recording) -> dict[Place, Recording]:
-    """Each has the facts of the whole."""
+    """Splits the rows by process and window. Each part keeps the facts of the whole."""
     rows = {name: rows_by_place(recording.table(name)) for name in SCHEMAS}
     places = sorted({place for found in rows.values() for place in found}, key=Place.order)
     if len(places) == 1:

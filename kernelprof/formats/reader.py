@@ -5,13 +5,19 @@ import functools
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from kernelprof.common.errors import FormatError, UsageError
 from kernelprof.formats import streams
+from kernelprof.formats.kineto import reader as kineto
+from kernelprof.formats.kprof import reader as kprof
 from kernelprof.formats.kprof.layout import read_manifest
+from kernelprof.formats.ncu import csv_export as ncu_csv
+from kernelprof.formats.ncu import report as ncu_report
+from kernelprof.formats.nsys import reader as nsys
 from kernelprof.formats.parts import Part
 from kernelprof.formats.source import ForeignFileError, Source, reading, source_of
 from kernelprof.formats.validity import checking
@@ -35,13 +41,11 @@ def sources(path: Path, rank: int | None = None, window: int | None = None) -> l
 def _sources(
     path: Path, rank: int | None = None, window: int | None = None
 ) -> list[tuple[Path, Source]]:
-    """Each with the file or profile that it is from."""
+    """Returns each source with the file or profile that it is from."""
     with reading(path):
         if not path.exists() and (named := Path(f"{path}.kprof")).exists():
             path = named
         if _is_profile(path):
-            from kernelprof.formats.kprof import reader as kprof
-
             return [(path, source) for source in kprof.sources(path, rank, window)]
         if (rank, window) != (None, None) and path.exists():
             raise UsageError(f"ranks and windows are chosen in a .kprof, which {path} is not")
@@ -68,7 +72,7 @@ def _is_profile(path: Path) -> bool:
 
 
 def _files_in(folder: Path) -> Iterable[Path]:
-    """Each trace once, though it may lie there both packed and not, or beside its export."""
+    """Lists each trace once, though it may be there both packed and not, or beside its export."""
     traces: dict[str, Path] = {}
     for file in sorted(folder.iterdir(), key=lambda file: (file.suffix == ".nsys-rep", file.name)):
         if _IN_A_FOLDER.fullmatch(file.name):
@@ -112,13 +116,9 @@ def _open_file(path: Path) -> Iterator[Part]:
     with reading(path), streams.opened(path) as stream:
         start = streams.peek(stream)
         if start.startswith(_SQLITE):
-            from kernelprof.formats.nsys import reader as nsys
-
             with streams.on_disk(path, stream) as file, nsys.open_export(file, path) as export:
                 yield export
         elif start.startswith(_NSYS_REPORT) or path.suffix in (".nsys-rep", ".qdrep"):
-            import shlex
-
             raise FormatError(
                 f"{path} is in Nsight Systems' closed format. Convert it with: "
                 f"nsys export --type sqlite {shlex.quote(str(path))}"
@@ -129,15 +129,11 @@ def _open_file(path: Path) -> Iterator[Part]:
 
 def _read_stream(path: Path, stream: BinaryIO, start: bytes) -> Recording:
     if start.startswith(_NCU):
-        from kernelprof.formats.ncu import report as ncu_report
-
         with streams.on_disk(path, stream) as file, file.open("rb") as report:
             report.read(len(_NCU))
             return ncu_report.read(path, report)
     encoding = json.detect_encoding(start)
     if _JSON.match(start.decode(encoding, "replace")):
-        from kernelprof.formats.kineto import reader as kineto
-
         try:
             return kineto.read(path, stream, encoding)
         except ForeignFileError:
@@ -149,6 +145,5 @@ def _read_stream(path: Path, stream: BinaryIO, start: bytes) -> Recording:
 
 
 def _read_csv(path: Path, stream: BinaryIO) -> Recording:
-    from kernelprof.formats.ncu import csv_export as ncu_csv
 
     return ncu_csv.read(path, stream)

@@ -57,5 +57,5 @@ def reading(path: Path | str, *damage: type[Exception]) -> Iterator[None]:
 
 
 def source_of(part: Part, name: str = "the profile") -> Source:
-    """For a part that is open already."""
+    """Makes a source of a part that is open already."""
     return Source(name, functools.partial(_at_hand, part))

@@ -1,8 +1,10 @@
 """Opens a file or a pipe for reading, and unpacks it within the limits."""
 
 import contextlib
+import gzip
 import io
 import os
+import select
 import shutil
 import stat
 import tempfile
@@ -26,7 +28,6 @@ def _open(path: Path) -> BinaryIO:
         raise FormatError(f"{path} is a device or a socket, not a file or a pipe")
     if os.name != "posix":
         return path.open("rb")
-    import select
 
     # A plain open would wait for a writer for ever. One that is there may take its time.
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
@@ -39,7 +40,6 @@ class _Unpacking(io.RawIOBase):
     """Counts the packed bytes as they are read, as a pipe has no size."""
 
     def __init__(self, packed: BinaryIO) -> None:
-        import gzip
 
         self._packed, self._taken, self._given = packed, 0, 0
         self._unpacked = gzip.GzipFile(
@@ -68,14 +68,14 @@ def peek(stream: BinaryIO) -> bytes:
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
-    """It is seekable only if it is a plain file."""
+    """Opens a file or a pipe, unpacking gzip. The stream is seekable only for a plain file."""
     with _open(path) as file:
         yield io.BufferedReader(_Unpacking(file)) if peek(file).startswith(_GZIP) else file
 
 
 @contextlib.contextmanager
 def on_disk(path: Path, stream: BinaryIO) -> Iterator[Path]:
-    """For the readers that seek: the file itself, or a copy of what it unpacks to."""
+    """Gives a reader that seeks the file itself, or a copy of what it unpacks to."""
     if stream.seekable():
         yield path
         return

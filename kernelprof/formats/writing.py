@@ -63,7 +63,7 @@ def check_absent(path: Path, overwrite: bool) -> None:
 
 
 def check_file_target(path: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> None:
-    """For before the work, which may be long."""
+    """Raises UsageError if the file could not be written. Call it before any long work."""
     with explaining(path):
         if not (folder := real_path(path).parent).is_dir():
             raise UsageError(f"cannot write {path}: there is no folder {path.parent}")

@@ -76,11 +76,11 @@ class CompiledKernel:
 
     @property
     def mix(self) -> dict[Kind, int]:
-        """Of the whole kernel, commonest first."""
+        """Counts the whole kernel's instructions by kind, commonest first."""
         return dict(sum((Counter(line.mix) for line in self.lines), Counter()).most_common())
 
     def by_file(self) -> Iterator[tuple[str | None, list[SourceLine]]]:
-        """With the text as it is shown: no tabs, and no margin that all lines share."""
+        """Groups the lines by file, with their tabs expanded and their common margin removed."""
         for file, same_file in groupby(self.lines, lambda line: line.file):
             lines = list(same_file)
             plain = ((line.text or "").expandtabs(4).replace("\n", " ") for line in lines)

@@ -16,7 +16,7 @@ COUNTERS = pa.schema({"launch": pa.int64(), "metric": columns.TEXT, "value": pa.
 
 
 def unmeasured(launches: int, metrics: int) -> Array:
-    """A matrix to fill in."""
+    """Returns a matrix of NaN to fill in, unless it would be past the limit on counters."""
     check_counters(launches, metrics)
     return np.full((launches, metrics), np.nan)
 
@@ -40,7 +40,7 @@ class CounterTable:
 
     @classmethod
     def from_cells(cls, names: Sequence[str], launch: Array, name: Array, value: Array) -> Self:
-        """From three arrays with an item per value; `name` indexes the distinct `names`."""
+        """Builds it from three arrays with an item per value. `name` indexes `names`."""
         launches, rows = np.unique(launch, return_inverse=True)
         values = unmeasured(len(launches), len(names))
         values[rows, name] = np.where(is_plausible(value), value, np.nan)
@@ -52,7 +52,7 @@ class CounterTable:
         return np.asarray(rows[inside][self.launches[rows[inside]] == launches[inside]])
 
     def of_launches(self, launches: Array) -> "CounterTable":
-        """For a table of only those, which ascend."""
+        """Returns the counters of a table that has only those launches, which must ascend."""
         rows = self._rows_of(launches)
         place = {old: int(np.searchsorted(launches, old)) for old in self.launches[rows].tolist()}
         follow_ups = {
@@ -64,7 +64,7 @@ class CounterTable:
         return CounterTable(self.names, kept, self.values[rows], follow_ups)
 
     def medians(self, launches: Array) -> dict[str, float]:
-        """Of each metric that any of those launches has."""
+        """Returns the median of each metric that any of those launches has."""
         values = self.values[self._rows_of(launches)]
         measured = ~np.isnan(values).all(axis=0)
         middle = np.full(len(self.names), np.nan)

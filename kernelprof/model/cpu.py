@@ -87,7 +87,7 @@ class Mix:
 
     @property
     def functions(self) -> dict[tuple[str | None, str | None], "Mix"]:
-        """By library and function. Code with no symbol has None for its function."""
+        """The samples by library and function. Code with no symbol has None for its function."""
         return self.split(lambda site: [(site.library, site.function)])
 
     @property
@@ -118,7 +118,7 @@ class Mix:
         return {k: part.samples / self.samples for k, part in parts.items() if k is not None}
 
     def to_dict(self) -> dict[str, Any]:
-        """For JSON."""
+        """Returns the figures that JSON output shows."""
         return {
             "samples": self.samples,
             "unread": self.unread,
@@ -187,12 +187,12 @@ class CpuProfile(Mix):
 
     @cached_property
     def kernels(self) -> NameMap[Mix]:
-        """By decorated function, with what it calls."""
+        """The samples of each decorated function, including what it calls."""
         return NameMap("sampled kernel", self.split(lambda site: site.kernels))
 
     @cached_property
     def regions(self) -> NameMap[Mix]:
-        """Inclusive, by path."""
+        """The samples of each region by its path, including the regions inside it."""
 
         def paths(site: Site) -> Iterable[str]:
             return ("/".join(site.path[: depth + 1]) for depth in range(len(site.path)))

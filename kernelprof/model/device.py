@@ -19,5 +19,5 @@ class Device:
 
 
 def peak_bandwidth(clock_khz: float | None, bus_bits: float | None) -> float | None:
-    """From the driver's attributes, whose clock is that of two transfers a cycle."""
+    """Computes bytes per second from the driver's attributes, at two transfers a cycle."""
     return 2 * clock_khz * 1e3 * bus_bits / 8 if clock_khz and bus_bits else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Statistics:
-    """Over `count` durations, all None if there are none. `std_ns` is the sample deviation."""
+    """Statistics of `count` durations, or None with none. `std_ns` is the sample deviation."""
 
     count: int = 0
     total_ns: int | None = None

@@ -13,7 +13,7 @@ from kernelprof.capture.background import BackgroundRecorder
 from kernelprof.capture.survey import survey
 from kernelprof.common.errors import KernelprofError, UsageError
 from kernelprof.metrics.presets import spellings
-from kernelprof.taichi import queries, tables
+from kernelprof.taichi import queries
 from kernelprof.taichi.cupti_metric import CuptiMetric, default_cupti_metrics
 
 
@@ -53,6 +53,8 @@ class GlobalProfiler:
         if mode not in ("count", "trace"):
             raise UsageError(f"mode must be 'count' or 'trace', not {mode!r}")
         if recorder := self._enabled():
+            from kernelprof.taichi import tables  # it loads DuckDB, which recording must not
+
             tables.print_info(mode, recorder.recording(), self._columns.values())
 
     def query_info(self, name: str) -> queries.QueryResult | None:

@@ -84,7 +84,7 @@ def test_damaged_samples_are_refused(tmp_path, counts):
     profile({FLOAT: 1}).save(tmp_path / "p.kprof")
     (file,) = tmp_path.glob("*/processes/*.json")
     file.write_text(json.dumps(json.loads(file.read_text()) | {"cpu": {"counts": counts}}))
-    with pytest.raises(kp.FormatError, match="CPU samples"):
+    with pytest.raises(kp.FormatError, match=r"CPU samples|\.json: .* at `\$\.cpu\.counts"):
         kp.load(tmp_path / "p.kprof")
 
 

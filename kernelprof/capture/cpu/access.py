@@ -29,7 +29,7 @@ def require_extra() -> None:
 
 
 def refusal(error: OSError) -> ToolkitError:
-    """For a failure to measure even our own process."""
+    """Explains a failure to measure even our own process, and what to change."""
     if error.errno in (errno.EMFILE, errno.ENFILE):
         return ToolkitError(
             "CPU sampling needs a file descriptor for each thread on each CPU, and has run out. "

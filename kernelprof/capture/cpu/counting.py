@@ -22,7 +22,7 @@ _IN_THE_KERNEL = ("context-switches", "cpu-migrations")
 
 
 def scaled(event: Event, readings: Sequence[Reading]) -> EventCount:
-    """Each thread by its own turns; one that had none is taken to be like the others."""
+    """Scales each thread's count by the time that it had the counter, or else like the others."""
     raw, enabled, running = (sum(reading[i] for reading in readings) for i in range(3))
     if not running:
         return EventCount(

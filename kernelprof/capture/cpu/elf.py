@@ -61,7 +61,7 @@ class Symbols:
         return self._names[offset : self._names.find(0, offset)].decode(errors="replace")
 
     def functions(self) -> Iterator[tuple[int, int, str]]:
-        """The address, size and name of each."""
+        """Lists the address, size and name of each function."""
         for function in self._functions:
             yield int(function["value"]), int(function["size"]), self._name(function["name"])
 
@@ -77,7 +77,7 @@ class Symbols:
         return None
 
     def distance_to(self, name: str) -> int | None:
-        """From where the file is loaded to the symbol."""
+        """Returns the symbol's offset from the address that the file is loaded at."""
         found = self._entries[self._entries["name"] == self._names.find(f"{name}\0".encode())]
         if not len(found) or not found[0]["value"]:
             return None

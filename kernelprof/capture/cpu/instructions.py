@@ -57,7 +57,7 @@ def kind_of(instruction: Instruction) -> Kind:
 
 
 def _classify(form: OpCodeInfo, features: list[str]) -> Kind:
-    """By operands as well as features, as `mfence` is of SSE2 and `kmovw` is encoded as AVX is."""
+    """Operands count as well as features, as `mfence` is SSE2 and `kmovw` is encoded like AVX."""
     mnemonic = _MNEMONICS[form.mnemonic]
     operands = [_OPERANDS[operand] for operand in form.op_kinds()]
     family = next((f for f in reversed(features) if f not in _GENERAL), features[-1])

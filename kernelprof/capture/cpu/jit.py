@@ -27,7 +27,7 @@ _UNREADABLE = (OSError, ELFError, struct.error, ValueError, LookupError, Overflo
 
 
 class JitFunctions:
-    """Of any number of processes. What was once read of one is remembered after its end."""
+    """The generated functions of any number of processes, remembered after a process ends."""
 
     def __init__(self) -> None:
         self._list_in: dict[str, int | None] = {}

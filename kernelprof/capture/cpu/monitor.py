@@ -70,7 +70,7 @@ class Monitor:
             raise access.refusal(error) from None
 
     def attach(self, pid: int) -> None:
-        """All its threads and descendants, and those to come."""
+        """Samples all threads and descendants of the process, and those to come."""
         seen: set[int] = set()
         refused: set[int] = set()
         with access.spare_descriptors():
@@ -121,7 +121,7 @@ class Monitor:
         self._end = self.snapshot()
 
     def result(self, until: Snapshot | None = None, since: Snapshot | None = None) -> CpuProfile:
-        """By default, of everything so far."""
+        """Returns what was measured between two snapshots; by default, everything so far."""
         until, since = until or self.snapshot(), since or self._start
         profile = CpuProfile(
             tuple((until.counts - since.counts).most_common()),

@@ -39,7 +39,7 @@ def _library(excerpt: _core.CodeExcerpt) -> str | None:
 
 
 class Names:
-    """Of one sampler's excerpts, by their index."""
+    """Names the excerpts of code that one sampler read, by their index."""
 
     def __init__(self) -> None:
         self._files: dict[int, Symbols | None] = {}

@@ -19,7 +19,7 @@ class Status(NamedTuple):
 
 
 def parse_status(line: str) -> Status:
-    """Of /proc/PID/stat, whose fields proc(5) numbers from 1."""
+    """Parses /proc/PID/stat, whose fields proc(5) numbers from 1."""
     name, _, rest = line.partition("(")[2].rpartition(")")
     field = dict(enumerate(rest.split(), 3))
     # A process whose first thread has ended is listed as a zombie while the others go on.

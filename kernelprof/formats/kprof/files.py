@@ -39,7 +39,7 @@ class Files:
         return sorted(ours, key=lambda entry: entry.name)
 
     def open(self, entry: Entry) -> IO[bytes]:
-        """It is quick to seek in."""
+        """Opens an entry as a file that is quick to seek in."""
         if isinstance(entry, zipfile.Path):
             return _open_member(entry)
         is_file = stat.S_ISREG(entry.stat().st_mode)
@@ -65,14 +65,14 @@ class Files:
             yield data, size
 
     def version_of(self, entry: Entry) -> object:
-        """It differs once the file has been written anew."""
+        """Returns a value that differs once the file has been written anew."""
         if isinstance(entry, zipfile.Path):
             return entry.root.getinfo(entry.at).CRC, os.stat(str(entry.root.filename)).st_size
         status = entry.stat()
         return status.st_mtime_ns, status.st_size
 
     def json(self, entry: Entry) -> Any:
-        """An empty file is one that has just been claimed."""
+        """Parses an entry. An empty one, which a run has only just created, reads as `{}`."""
         with self.open(entry) as file:
             if (size := file.seek(0, io.SEEK_END)) > MOST_ITEM_BYTES:
                 raise LimitError(f"{entry.name} is over {MOST_ITEM_BYTES >> 20} MB long")

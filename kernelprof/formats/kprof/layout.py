@@ -105,7 +105,7 @@ def is_vacant(path: Path) -> bool:
 
 
 def check_target(path: Path, overwrite: bool) -> None:
-    """For a profile that is to take the place of whatever is there."""
+    """Raises UsageError unless a new profile may take the place of whatever is at `path`."""
     is_zip = path.suffix == ".zip"
     if os.path.lexists(path) and not (path.is_file() if is_zip else path.is_dir()):
         raise UsageError(f"{path} is not a {'file' if is_zip else 'folder'}, and is left alone")
@@ -117,7 +117,7 @@ def check_target(path: Path, overwrite: bool) -> None:
 
 
 def _own_entries(folder: Path, inside: Path) -> Iterator[Path]:
-    """Each folder comes after its files."""
+    """Yields the files and folders that kernelprof wrote, each folder after its files."""
     for entry in list(inside.iterdir()):
         if is_ours(entry.relative_to(folder).as_posix()):
             if entry.is_dir() and not entry.is_symlink():
@@ -126,7 +126,7 @@ def _own_entries(folder: Path, inside: Path) -> Iterator[Path]:
 
 
 def remove_runs(folder: Path, runs: list[str] | None = None) -> None:
-    """Those, or all with their drafts. The manifest stays, and so does every file of the user's."""
+    """Removes those runs, or all runs and drafts. The manifest and the user's files stay."""
     chosen = ".*" if runs is None else _own_paths(f"(?:{'|'.join(runs)})")
     for entry in _own_entries(folder, folder):
         name = entry.relative_to(folder).as_posix()

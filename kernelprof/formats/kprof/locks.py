@@ -5,16 +5,20 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+try:
+    import fcntl
+except ImportError:  # Windows, where profiles are read and saved but never recorded
+    fcntl = None  # type: ignore[assignment]
+
 
 def _lock(descriptor: int, how: str, wait: bool = False) -> bool:
-    """False only if another holds it."""
+    """Applies the `flock` operation named `how`. Returns False only if another holds the lock."""
     try:
-        import fcntl
-
-        fcntl.flock(descriptor, getattr(fcntl, how) | (0 if wait else fcntl.LOCK_NB))
+        if fcntl:
+            fcntl.flock(descriptor, getattr(fcntl, how) | (0 if wait else fcntl.LOCK_NB))
     except BlockingIOError:
         return False
-    except (ImportError, OSError):
+    except OSError:
         pass
     return True
 
@@ -43,8 +47,6 @@ class Held:
     """A file that is locked from construction until `release`, which removes it."""
 
     def __init__(self, path: Path) -> None:
-        import fcntl
-
         self._path = path
         opened = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
         # A program that lacks a standard stream would otherwise print into it.

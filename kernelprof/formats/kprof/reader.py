@@ -54,7 +54,7 @@ def open_spools(entries: Sequence[Entry], files: Files | None = None) -> Iterato
 def sources(
     path: Path, rank: int | None = None, window: int | None = None, run: str | None = None
 ) -> list[Source]:
-    """Of every process, or of one `rank`, `window` or `run`."""
+    """Returns a source for every process, or for those of one `rank`, `window` or `run`."""
     with files_of(path) as files:
         root = files.root
         _check_version(path, files.json(root / layout.MANIFEST))
@@ -149,7 +149,7 @@ def _open_process(path: Path, name: str, version: object) -> Iterator[Part]:
 
 
 def _from_spools(files: Files, name: str) -> Recording | None:
-    """None if they have just been finished."""
+    """Reads a process from its spools. Returns None if they have just been packed."""
     run, _, process = name.partition(".")
     entries = by_process(files.inside(files.root / layout.SPOOLS / run, _SPOOL)).get(process)
     with contextlib.suppress(FileNotFoundError), open_spools(entries or [], files) as spools:

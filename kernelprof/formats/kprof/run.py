@@ -117,7 +117,7 @@ class RunRecord:
         layout.write_manifest(folder, job=self._job, **shared)
 
     def _create(self) -> bool:
-        """All at once, so that it opens whenever we are killed. False if another came first."""
+        """Creates the folder atomically. Returns False if another process created it first."""
         draft = draft_beside(self.folder)
         try:
             self._write_manifest(draft)
@@ -148,7 +148,7 @@ class RunRecord:
             ) from None
 
     def _make_room(self, overwrite: bool) -> None:
-        """Among the runs of what may be our own job, or an earlier one of ranks."""
+        """Refuses a folder that another job is using, and removes the runs that this replaces."""
         live = layout.live_runs(self.folder)
         for run in live:
             theirs = json.loads(self._file(run).read_bytes())

@@ -44,7 +44,7 @@ def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
 
 
 def write_process(folder: Path, name: str, place: Place, parts: Iterable[Recording]) -> Recording:
-    """Returns its facts. They are written last, and only then does the process count."""
+    """Writes one process and returns its facts. Readers ignore it until those are written, last."""
     facts, sizes = [], []
     with contextlib.ExitStack() as stack:
         writers: dict[str, pq.ParquetWriter] = {}
@@ -103,13 +103,13 @@ def finish(spools: Iterable[Path], closed: bool = False) -> Iterator[Recording]:
 
 
 def finish_closed(*paths: str) -> None:
-    """For a helper process."""
+    """Packs spools that have been closed. It is the entry point of the helper process."""
     os.nice(10)
     list(finish(map(Path, paths), closed=True))
 
 
 def save(recording: Recording, path: Path, overwrite: bool) -> None:
-    """As a folder, or as one file if the name ends in .zip."""
+    """Writes the recording as a folder, or as one file if the name ends in .zip."""
     with explaining(path):
         layout.check_target(path, overwrite)
         is_zip, target = path.suffix == ".zip", real_path(path)

@@ -243,6 +243,6 @@ def _units(table: pa.Table, ids: list[str]) -> list[str]:
 
 
 def _keep(table: pa.Table, rows: Array) -> pa.Table:
-    """By slices, which copy nothing."""
+    """Selects the rows by slicing, which copies nothing."""
     runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
     return pa.concat_tables([table.slice(run[0] if len(run) else 0, len(run)) for run in runs])

@@ -48,7 +48,7 @@ def whole(cell: str) -> int | None:
 
 
 def convention_of(cells: Iterable[str], as_written: bool) -> Convention:
-    """The one that the cells' numbers fit.
+    """Returns the convention for writing numbers that the cells fit.
 
     Nsight Compute never writes exactly three decimals, so in a file `as_written` by it, 1,234 and
     1.234 are both whole numbers.

@@ -48,7 +48,7 @@ def read_sheet(text: str) -> Sheet:
 
 
 def _rows(lines: Iterator[str], rule: re.Match[str]) -> Iterator[tuple[str, str, str]]:
-    """Of the table under `rule`, whose dashes mark the columns."""
+    """Reads the rows of the table under `rule`, whose dashes mark the columns."""
     is_metrics, in_header = len(rule[0].split()) == 3, False
     for number, line in enumerate(lines):
         if _RULE.fullmatch(line):

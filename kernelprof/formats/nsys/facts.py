@@ -47,7 +47,7 @@ def facts(database: Database) -> Recording:
 
 
 def places(database: Database) -> Callable[[int], Place]:
-    """From the machine and process of a global id."""
+    """Returns a function from the machine and process bits of a global id to their place."""
     ours = database.rows(names.PROCESSES, ("globalPid", *Place._fields))
     known = {identifier >> names.ID_BITS: Place(*place) for identifier, *place in ours}
 

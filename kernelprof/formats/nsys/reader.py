@@ -164,7 +164,7 @@ class _Export:
             yield make_table(schema, len(piece[fields[0]]), made)
 
     def _integers(self, table: str, fields: list[str]) -> dict[str, Array]:
-        """Of all their tables that make ours. Each is fetched once."""
+        """Reads fields from the export's tables that make up one of ours, fetching each once."""
         missing = [field for field in dict.fromkeys(fields) if (table, field) not in self._fetched]
         pieces: dict[str, list[Array]] = {field: [] for field in missing}
         for theirs, sql in _TABLES[table].items() if missing else ():

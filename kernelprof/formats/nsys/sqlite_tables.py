@@ -69,14 +69,14 @@ class Database:
         return int(self._execute(f"SELECT count(1) FROM {table}")[0][0])
 
     def rows(self, table: str, names: Sequence[str], where: str = "1", *values: Any) -> list[Any]:
-        """With None for an absent column."""
+        """Reads the rows of a table, with None for a column that it lacks."""
         if not (present := self.columns(table)):
             return []
         listed = ", ".join(f'"{name}"' if name in present else "NULL" for name in names)
         return self._execute(f"SELECT {listed} FROM {table} WHERE {where}", values)
 
     def integers(self, table: str, expressions: Sequence[str]) -> list[Array]:
-        """A column for each, with NULL for null.
+        """Returns an array for each expression, with NULL for null.
 
         SQLite joins each into one text, which is several times faster than a tuple per row.
         """

@@ -30,7 +30,7 @@ class _Frame(NamedTuple):
 
 @functools.lru_cache(maxsize=16)
 def _functions(file: str) -> list[tuple[int, int, str]]:
-    """The start, end and symbol of each; none if the file, or binutils, is not here."""
+    """Lists each function's start, end and symbol; none if the file or binutils is missing."""
     found = set()
     for table in ([], ["--dynamic"]):
         command = ["nm", "--portability", "--defined-only", *table, os.path.abspath(file)]

@@ -21,7 +21,7 @@ MEMSET = CONTEXT_MEMORY = 255
 
 
 def _record(*groups: tuple[str, str]) -> np.dtype[Any]:
-    """From pairs of a type and the names of consecutive fields that have it."""
+    """Makes a C struct from pairs of a type and the names of consecutive fields that have it."""
     return np.dtype([(name, kind) for kind, names in groups for name in names.split()], align=True)
 
 
@@ -138,7 +138,7 @@ class Spool:
         return self._joined(section, chunks).decode(errors="replace").split("\0")[:-1]
 
     def note(self, kind: str) -> str | None:
-        """The latest of its kind."""
+        """Returns the latest note of that kind."""
         return self.notes.get(kind, [None])[-1]
 
     def number(self, kind: str) -> int | None:

@@ -31,7 +31,7 @@ _UNWRITTEN = "could not write all its records"
 
 
 def place_of(spools: Sequence[Spool]) -> Place:
-    """Of the spools of one process."""
+    """Returns the host, pid, rank and window that the spools of one process state."""
     places = [Place(s.note("host"), *map(s.number, ("pid", "rank", "window"))) for s in spools]
     return Place(
         *(next((v for v in vs if v is not None), None) for vs in zip(*places, strict=True))
@@ -39,7 +39,7 @@ def place_of(spools: Sequence[Spool]) -> Place:
 
 
 def pieces(spools: Sequence[Spool]) -> Iterator[Recording]:
-    """The spools of one process. Only the concatenation of the pieces is a valid recording."""
+    """Reads the spools of one process. Only the pieces concatenated are a valid recording."""
     place = place_of(spools)
     # A run goes on tracing while the program's own profile uses events.
     traced = any(spool.note("toolkit") == "cupti" for spool in spools)
@@ -204,7 +204,7 @@ class _Reading:
                 )
 
     def _languages(self) -> dict[str, Language]:
-        """By the decorator, else by the symbol, else by the frameworks that the process uses."""
+        """Tells each kernel's language by its decorator, its symbol, or the frameworks in use."""
         decorated = {label.name: label.language for label in self._labels}
         return {
             name: decorated.get(name) or language_of_symbol(symbol) or self._likeliest(symbol)

@@ -26,7 +26,7 @@ class Habits:
 
 
 def durations(records: Array) -> Array:
-    """As floats, so that one unmeasured duration makes a sum unknown."""
+    """Returns the durations as floats, so that one unmeasured duration makes a sum unknown."""
     return np.where(records["duration_ns"] == ABSENT, np.nan, records["duration_ns"])
 
 
@@ -75,7 +75,7 @@ class ScopeTree:
         self.path = self._find_paths()
 
     def index_of(self, ids: Array) -> Array:
-        """The root for an id that is not here."""
+        """Returns the row of each id, and the root's for an id that is not here."""
         index = np.minimum(np.searchsorted(self.ids, ids), len(self.ids) - 1)
         return np.where(self.ids[index] == ids, index, 0)
 
