@@ -1,6 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 DEST ?= gpu-check
+WHEELS ?= .whl
+GPU_PYTHON ?= 3.12
+GPU_PLATFORMS ?= $(patsubst %,manylinux%_x86_64,_2_28 _2_27 _2_17 2014)
 REPORTS ?= ../shared/data/ncu
 TRACES ?= ../shared/data/traces
 BIN = $(VENV)/bin
@@ -10,7 +13,7 @@ CXX_FILES = $(shell find csrc tests benchmarks -name '*.h' -o -name '*.cpp' -o -
 # Tests start hundreds of processes, each of which would compile what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format benchmark gpu-check
+.PHONY: demo test lint format benchmark gpu-wheels gpu-check
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py "$(REPORTS)"
@@ -42,10 +45,17 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python benchmarks/cpu.py
 	$(BIN)/python benchmarks/report.py
 
+# What gpu-check needs and a GPU machine may lack. Two versions of a package would not install.
+gpu-wheels:
+	rm -f "$$WHEELS"/duckdb-*.whl "$$WHEELS"/msgspec-*.whl
+	$(PYTHON) -m pip download -q --no-deps --only-binary=:all: --dest "$$WHEELS" \
+	  --implementation cp --python-version $(GPU_PYTHON) $(GPU_PLATFORMS:%=--platform %) \
+	  duckdb msgspec
+
 # Uses $(PYTHON) as it is, and no network.
 gpu-check:
-	$(PYTHON) tests/gpu_check.py "$$DEST" --only "$$ONLY"
-export DEST ONLY
+	$(PYTHON) tests/gpu_check.py "$$DEST" --only "$$ONLY" --wheels "$$WHEELS"
+export DEST ONLY WHEELS
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -15,11 +15,15 @@ import sys
 import tempfile
 import time
 from fnmatch import fnmatch
+from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
 
 TESTS = Path(__file__).resolve().parent
 ROOT = TESTS.parent
+WHEELS = ROOT / ".whl"
+#: What kernelprof imports and a GPU machine may lack. `make gpu-wheels` downloads the same.
+CARRIED = ("duckdb", "msgspec")
 TOTAL_SECONDS = 470
 LARGEST_ARCHIVE = 16 << 20
 ON_STANDIN = "the stand-in is loaded, so nothing here was verified on a GPU"
@@ -120,7 +124,15 @@ class Check:
                 self.problems.append(f"{name} skipped core tests")
             self.write()
 
-    def install(self):
+    def install(self, wheels):
+        carried = sorted(wheels.glob("*.whl"))
+        names = {wheel.name.partition("-")[0] for wheel in carried}
+        if missing := [name for name in CARRIED if name not in names and not find_spec(name)]:
+            self.problems.append(
+                f"this Python lacks {' and '.join(missing)}: run `make gpu-wheels` where there is "
+                f"a network, and carry the folder {wheels.name} here"
+            )
+            return False
         source = self.work / "source"
         shutil.copytree(
             ROOT,
@@ -134,17 +146,17 @@ class Check:
             "--target",
             self.work / "site",
         ]
-        return self.step("install", 180, "-m", "pip", "install", *offline, source)
+        return self.step("install", 180, "-m", "pip", "install", *offline, *carried, source)
 
 
-def run(check, only):
+def run(check, only, wheels):
     def wanted(name):
         return any(fnmatch(name, f"*{part}*") for part in only.split(","))
 
     on_standin = check.on_standin
     if on_standin:
         check.problems.append(ON_STANDIN)
-    if not check.install():
+    if not check.install(wheels):
         return
     for step, seconds in FIRST_CONTACT.items():
         if wanted(name := f"first/{step}"):
@@ -181,12 +193,13 @@ def main():
     parser.add_argument(
         "--only", default="", help="parts of the names of test files or steps, between commas"
     )
+    parser.add_argument("--wheels", type=Path, default=WHEELS, help="a folder of wheels to install")
     arguments = parser.parse_args()
     dest = arguments.dest.resolve()
     dest.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as work, (dest / "gpu-check.log").open("w") as log:
         check = Check(log, Path(work), dest)
-        run(check, arguments.only)
+        run(check, arguments.only, arguments.wheels.resolve())
     if [step["status"] for step in check.steps] == [0]:
         check.problems.append(f"nothing matches {arguments.only!r}")
     check.write(finished=True)

@@ -59,7 +59,7 @@ def repository(tmp_path_factory):
     shutil.copytree(
         ROOT,
         copy,
-        ignore=shutil.ignore_patterns(".git", ".venv*", ".*_cache", "__pycache__", "build"),
+        ignore=shutil.ignore_patterns(".git", ".venv*", ".whl", ".*_cache", "__pycache__", "build"),
     )
     git = ("git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.com")
     for step in (("init",), ("add", "."), ("commit", "-m", "Snapshot"), ("clean", "-dfx")):
@@ -167,7 +167,12 @@ def test_gpu_check_on_the_standin_fails_for_that_reason_alone(tmp_path):
         f"PYTHON={python}",
         f"DEST={tmp_path / 'the results'}",
         f"ONLY={REHEARSED}",
+        f"WHEELS={tmp_path / 'the wheels'}",
     )
+    unprepared = subprocess.run(make, cwd=ROOT, capture_output=True, text=True)
+    assert unprepared.returncode != 0
+    assert "lacks duckdb and msgspec: run `make gpu-wheels`" in unprepared.stdout
+    run("make", "gpu-wheels", *make[2:], cwd=ROOT)
     result = subprocess.run([python, "tests/standin/run.py", *make], cwd=ROOT)
     summary = json.loads((tmp_path / "the results/summary.json").read_text())
     log = (tmp_path / "the results/gpu-check.log").read_text()
