@@ -9,8 +9,10 @@ from pathlib import Path
 import kernelprof as kp
 from kernelprof.export import files as export
 from kernelprof.formats.ncu.messages import message_class
+from kernelprof.formats.tables import table_from_rows
 from kernelprof.model.compiled import CompiledKernel, SourceLine
 from kernelprof.model.cpu import SCALAR_FLOAT, CpuProfile, EventCount, Site
+from kernelprof.model.recording import SCHEMAS
 from kernelprof.model.samples import Samples
 from kernelprof.rules.engine import wanted_metrics
 from support.recordings import read
@@ -99,8 +101,29 @@ def write_csv(path, launches, details=False):
     return path
 
 
+def optional_tables(**place):
+    """A sampled load that an operator launched, with its code and its Python stack."""
+    load = {"correlation": 7, "module": "ab12", "function": "tile", "pc_offset": 48}
+    rows = {
+        "instructions": [load | {"file": "k.py", "line": 3, "samples": 90, "sectors": 32}],
+        "stalls": [load | {"reason": "long_scoreboard", "samples": 90, "not_issued_samples": 80}],
+        "modules": [{"module": "ab12", "arch": "sm_90", "cubin": b"\x7fELF\0\xff"}],
+        "source_files": [{"module": "ab12", "file": "k.py", "text": "\n\ny = x / 2.0\n"}],
+        "operators": [{"operator": 1, "name": "aten::div", "shapes": "[[8, 4], []]", "stack": -5}],
+        "stacks": [
+            {"stack": 9, "file": "main.py", "line": 1, "function": "<module>"},
+            {"stack": -5, "parent": 9, "file": "main.py", "line": 20, "function": "step"},
+        ],
+        "origins": [{"correlation": 7, "stack": -5, "operator": 1}],
+    }
+    return {
+        name: table_from_rows(SCHEMAS[name], [row | place for row in listed])
+        for name, listed in rows.items()
+    }
+
+
 def _facts():
-    """What only a process's JSON holds."""
+    """What only a process's JSON holds, and the tables that nothing records yet."""
     marks = {"float64": 2, "spill": 1, "division_in_loop": 1, "local_array": 1, "assertion": 1}
     lines = (SourceLine("k.py", 3, "y = x / 2.0", {"fp64": 2, "local": 4, "load": 1}, marks),)
     code = CompiledKernel("tile", "tile", "sm_90", "numba", "k.py", 1, 64, 0, 96, lines)
@@ -111,6 +134,7 @@ def _facts():
         "benchmarks": (Samples("call", "cupti", "cold", "GPU", "a", [5.0, 6.0], [0, 1], 1000),),
         "compiled": {"tile": replace(code, is_float32=True, debug_option="debug", debug_line=1)},
         "cpu": CpuProfile(counts, "CPU", ("scalar", "sse", "avx"), 10**9, 10**6, events),
+        **optional_tables(),
     }
 
 

@@ -54,13 +54,43 @@ def launches(**columns):
     return in_profile("launches/*", lambda path: pq.write_table(pa.table(columns), path))
 
 
+def optional(table, write):
+    """For a table that a process has only if it says so."""
+
+    def listed(file):
+        (facts,) = file.parents[1].glob("processes/*")
+        facts.write_text(json.dumps(json.loads(facts.read_text()) | {"tables": [table]}))
+        (file.parents[1] / table).mkdir()
+        write(file.parents[1] / table / file.name)
+
+    return in_profile("launches/*", listed)
+
+
 def many_rows(path):
     nulls = pa.table({"x": pa.nulls(1 << 24, pa.bool_())})
     pq.write_table(nulls, path, 1 << 24, max_rows_per_page=1 << 24)
 
 
 def long_texts(path):
-    table = pa.table({"name": ["k" * (1 << 24)]})
+    long_values(path, name=["k" * (1 << 24)])
+
+
+def long_cubins(path):
+    long_values(path, module=["m"], cubin=[bytes(1 << 24)])
+
+
+def one_cubin_in_every_row(path):
+    """It would be 100 GB if each row had a copy."""
+    rows = np.zeros(100_000, np.int32)
+    values = {"module": ["m"], "cubin": [bytes(1_000_000)]}
+    table = pa.table(
+        {name: pa.DictionaryArray.from_arrays(rows, it) for name, it in values.items()}
+    )
+    pq.write_table(table, path, store_schema=False, write_statistics=False)
+
+
+def long_values(path, **columns):
+    table = pa.table(columns)
     with pq.ParquetWriter(path, table.schema, compression="zstd") as writer:
         for _ in range(9):
             writer.write_table(table)
@@ -147,6 +177,8 @@ REFUSED = {
     "deep.kprof.zip": (zipped("a/" * 30_000 + "manifest.json"), "nest over 32 deep"),
     "rows.kprof": (in_profile("launches/*", many_rows), "claims 16,777,216 rows"),
     "texts.kprof": (in_profile("launches/*", long_texts), "a table unpacks to over"),
+    "stalls.kprof": (optional("stalls", many_rows), "claims 16,777,216 rows"),
+    "cubins.kprof": (optional("modules", long_cubins), "a table unpacks to over"),
     "grid.kprof": (launches(**ONE_ROW, grid=[[1] * 10**5]), "too many values"),
     "deep.kprof": (in_profile("processes/*", written(b"[" * 10**5)), "nests too deep"),
     "long.kprof": (in_profile("manifest.json", sparse(b"{", 4 << 30)), "over 64 MB"),
@@ -210,6 +242,13 @@ def test_each_is_refused_for_its_own_cause(tmp_path):
         n: outcomes[n] for n, (_, cause) in REFUSED.items() if cause not in str(outcomes[n])
     } == {}
     assert {name: outcomes[name] for name in READ} == dict.fromkeys(READ, 1)
+
+
+def test_a_long_value_is_held_once_however_many_rows_have_it(tmp_path):
+    optional("modules", one_cubin_in_every_row)(tmp_path / "p.kprof")
+    source = CAPPED.replace("len(p.records)", "p.to_arrow('modules').nbytes")
+    result = python("-c", source, "p.kprof", cwd=tmp_path)
+    assert 1_000_000 < json.loads(result.stdout)[1] < 10_000_000, result.stderr
 
 
 def test_what_shrinks_as_real_traces_do_is_read_at_any_size(data, monkeypatch):

@@ -37,17 +37,21 @@ def test_a_profile_without_metrics_imports_no_rules():
     assert "kernelprof.capture.session" in modules and "kernelprof.rules" not in modules
 
 
-def test_recording_imports_no_engine(tmp_path):
-    source = f"""
-import sys, kernelprof as kp
-with kp.profile("host", output={str(tmp_path / "p.kprof")!r}), kp.region("step"):
-    kp.kernel(len)("")
-print(*sys.modules)"""
-    modules = python("-c", source).stdout.split()
-    assert "kernelprof.capture.output" in modules
-    assert not {"duckdb", "numpy", "pandas", "pyarrow"} & set(modules)
-
-
 def test_commands_that_pass_signals_on_start_no_thread_first():
     source = "import os, kernelprof.cli.cpu; print(len(os.listdir('/proc/self/task')))"  # and run
     assert python("-c", source).stdout == "1\n"
+
+
+def test_recording_loads_no_library_for_analysis_and_a_benchmark_no_duckdb(tmp_path):
+    source = """if True:
+        import sys, kernelprof as kp
+        for output in (None, sys.argv[1]):
+            with kp.profile(output=output), kp.region("r"):
+                kp.kernel(abs)(1)
+        print({"numpy", "pyarrow", "pandas", "duckdb", "msgspec"} & set(sys.modules))
+        result = kp.bench(list, max_seconds=0.01)
+        result.save(sys.argv[1], overwrite=True)
+        print("duckdb" in sys.modules, len(result.kernels), "duckdb" in sys.modules)
+    """
+    result = python("-c", source, tmp_path / "p.kprof")
+    assert result.stdout == "set()\nFalse 1 True\n", result.stderr

@@ -21,7 +21,7 @@ from kernelprof.hardware import derived
 from kernelprof.model.counters import CounterTable
 from kernelprof.model.device import Device
 from kernelprof.model.notice import Notice
-from kernelprof.model.recording import SCHEMAS, Recording
+from kernelprof.model.recording import BYTES, SCHEMAS, Recording
 from kernelprof.model.vocabulary import COPY_KINDS, MEMORY_KINDS, MEMSET, STYLES
 from kernelprof.rules import engine
 
@@ -32,7 +32,8 @@ NAMES = ("gemm", "k<'a', \"b\">(c, d)", "naïve 核", "a\nb", "x'); DROP TABLE S
 WORDS = {"kind": (*COPY_KINDS, MEMSET), "style": STYLES, "timer": ("cupti", "host")}
 WORDS |= dict.fromkeys(("memory", "source_memory", "target_memory"), MEMORY_KINDS)
 ALWAYS = ("name", "full_name", "symbol", "path", "kind", "style", "timer", "start_ns", "host_ns")
-ALWAYS += ("replayed", "freed", "thread")
+ALWAYS += ("replayed", "freed", "thread", "function", "pc_offset", "reason", "samples", "module")
+ALWAYS += ("file", "operator", "stack")
 
 
 def cell(random, field):
@@ -42,6 +43,8 @@ def cell(random, field):
         return ORIGIN + random.randrange(10**6)
     if field.name in ("thread", "end_thread", "correlation", "device"):
         return random.randint(1, 3)
+    if field.type == BYTES:
+        return random.randbytes(random.randrange(40))
     if pa.types.is_dictionary(field.type):
         return random.choice(WORDS.get(field.name, NAMES))
     if pa.types.is_list(field.type):
@@ -62,7 +65,7 @@ def any_recording(seed):
             for rank in range(ranks)
             for _ in range(random.choice((0, 1, 2, 25)))
         ]
-        rows.sort(key=lambda row: (row["rank"], row["start_ns"]))
+        rows.sort(key=lambda row: (row["rank"], row.get("start_ns", 0)))
         tables[name] = pa.Table.from_pylist(rows, schema)
     replayed = np.flatnonzero(tables["launches"]["replayed"].to_pylist())
     values = np.random.default_rng(seed).lognormal(0, 9, (len(replayed), 2))
@@ -71,7 +74,7 @@ def any_recording(seed):
         "cupti",
         counters=CounterTable(("a__b.sum", "c__d.pct"), replayed, values),
         devices=(Device(1, random.choice(NAMES), (9, 0), 132, 50 << 20, 3e12),),
-        notices=(Notice("other", random.choice(NAMES)),),
+        notices=(Notice("suspect", random.choice(NAMES)),),
         dropped_records=random.choice((0, 7)),
         complete=random.random() < 0.5,
         origin_ns=ORIGIN,
@@ -80,7 +83,7 @@ def any_recording(seed):
 
 
 def facts(recording):
-    names = ("toolkit", "devices", "warnings", "dropped_records", "complete", "origin_ns")
+    names = ("toolkit", "devices", "notices", "dropped_records", "complete", "origin_ns")
     return [getattr(recording, name) for name in names]
 
 
