@@ -4,7 +4,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -150,7 +150,7 @@ def _is_within(value: object, low: int, high: int, kinds: Any = int) -> bool:
 
 
 def _check_device(device: Device) -> None:
-    index, name, capability, *sizes = vars(device).values()
+    index, name, capability, *sizes = astuple(device)
     _require(_is_within(index, -(2**15), 2**15), "the number of a GPU")
     _require(name.encode() is not None, "the name of a GPU")
     _require(all(_is_within(part, 0, 999) for part in capability or ()), "a compute capability")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
@@ -218,6 +218,6 @@ class CpuProfile(Mix):
             ],
             "kernels": listed(self.kernels.items()),
             "regions": listed(self.regions.items()),
-            "counters": [vars(counter).copy() for counter in self.counters],
+            "counters": list(map(asdict, self.counters)),
             "warnings": list(self.warnings),
         }

@@ -49,6 +49,10 @@ def test_duckdb_and_pandas_open_it_as_it_is(folder):
     assert list(pd.read_parquet(folder / "copies")["bytes"]) == [4096]
 
 
+def test_a_field_that_an_older_file_lacks_is_printed_as_null(folder):
+    assert [device["clock_hz"] for device in stats(folder, "--rank", 0)["devices"]] == [None, None]
+
+
 def test_a_spool_cut_anywhere_opens(folder):
     (spool,) = folder.glob("spool/*/*.spool")
     whole, counts = spool.read_bytes(), []

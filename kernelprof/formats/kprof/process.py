@@ -1,5 +1,6 @@
 """The content of processes/PART.json: all that is known of a process apart from its tables."""
 
+from dataclasses import replace
 from typing import Self
 
 import msgspec
@@ -61,6 +62,8 @@ class ProcessFacts(msgspec.Struct, frozen=True, kw_only=True):
         """It has no rows and no counters."""
         shared = {name: getattr(self, name) for name in _SHARED}
         shared["languages"] = {name: it for name, it in self.languages.items() if it in LANGUAGES}
+        # msgspec leaves a field that the file lacks out of `vars`, from which JSON is printed.
+        shared["devices"] = tuple(map(replace, self.devices))
         return Recording(**shared)
 
 
