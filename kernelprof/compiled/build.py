@@ -60,7 +60,7 @@ class Request:
         return self.capability or current_capability() or DEFAULT_CAPABILITY
 
     def check_arch(self, own: Capability) -> None:
-        """A kernel may be compiled already, or have an option that names another."""
+        """Refuse a kernel that was compiled already, or by its options, for another chip."""
         if self.capability not in (None, own):
             raise UsageError(
                 f"it is compiled for {arch_name(own)}, not {arch_name(self.target)}; leave out arch"
@@ -68,7 +68,7 @@ class Request:
 
 
 def current_capability() -> Capability | None:
-    """That of this thread's GPU, or else of the first; None if there is none."""
+    """The compute capability of this thread's GPU, or else of the first; None if there is none."""
     try:
         from cuda.bindings import driver
 

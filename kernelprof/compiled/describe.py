@@ -27,7 +27,7 @@ _C_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 
 @functools.lru_cache(maxsize=64)
 def describe(build: Build) -> tuple[CompiledKernel, ...]:
-    """In the order of the source."""
+    """The build's kernels, in the order of the source."""
     listing = disassemble(toolchain.linked(build.cubin))
     symbols = [symbol for symbol in listing.kernels if symbol in build.names or not build.names]
     if build.names and not symbols:
@@ -70,7 +70,7 @@ def _kernel(build: Build, listing: Listing, symbol: str) -> CompiledKernel:
 
 
 def _name(symbol: str) -> str:
-    """With its template arguments, so that instances stay apart."""
+    """The kernel's name, with its template arguments so that instances stay apart."""
     name = function_name(signature := demangle(symbol))
     instance = re.search(rf"\b{re.escape(name)}<.*>(?=\()", signature)
     return instance[0] if instance else name
@@ -84,13 +84,13 @@ def _shared_bytes(listing: Listing, symbol: str) -> int:
 
 
 def _stack_bytes(attributes: dict[str, list[int]]) -> int:
-    """With its callees' frames, unless recursion makes those unknown."""
+    """A thread's stack, with the frames of its callees unless recursion makes those unknown."""
     whole = attributes.get("MIN_STACK_SIZE", [_UNKNOWN_STACK])[0]
     return attributes.get("FRAME_SIZE", [0])[0] if whole == _UNKNOWN_STACK else whole
 
 
 def _names_float64(language: Language, lines: tuple[SourceLine, ...], whole_file: str) -> bool:
-    """Whoever writes the type out means it."""
+    """Whether the source spells out a float64 type, which shows that it is meant."""
     if language in ("numba", "triton"):
         code = [(line.text or "").partition("#")[0] for line in lines]
         statements = (it for it in code if re.search(r"=|\breturn\b", it))

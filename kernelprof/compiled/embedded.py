@@ -18,7 +18,7 @@ _MOST_PIECES = 4
 
 
 def _python_files() -> Iterator[str]:
-    """Those of the calls that led here, then a notebook's cells, latest first, then modules."""
+    """The files of the calls that led here, then a notebook's cells, latest first, then modules."""
     yield from [frame.f_code.co_filename for frame, _ in traceback.walk_stack(None)]
     yield from reversed(list(linecache.cache))
     # Not every module is in sys.modules.
@@ -77,7 +77,7 @@ def _numbers(lines: list[str], file: str) -> tuple[list[int], dict[int, int]]:
 
 
 def locate(code: str, unknown: str) -> Text:
-    """Half of the lines must be found. The file that has the longest piece of them wins."""
+    """Find the file that has the longest piece of the code. It must hold half of the lines."""
     lines = code.splitlines()
     telling = sum(len(line.strip()) >= _TELLING_LENGTH for line in lines)
     best, longest = Text(tuple(lines), unknown, {}), 0

@@ -10,6 +10,8 @@ from kernelprof.common.units import counted
 from kernelprof.hardware.occupancy import Occupancy, Resource
 from kernelprof.model.compiled import CompiledKernel, Kind, SourceLine, mix_text
 from kernelprof.model.finding import Finding
+from kernelprof.report.terminal.advice import print_outline
+from kernelprof.report.terminal.console import console_for
 from kernelprof.rules.advice import code_outline
 
 
@@ -85,12 +87,12 @@ class Inspection(Sequence["Inspection"]):
 
     @property
     def shared_bytes(self) -> int:
-        """Per block, with the dynamic part where that is known."""
+        """The shared memory of a block, with the dynamic part where that is known."""
         return self._only.code.shared_bytes + self._only.dynamic_shared_bytes
 
     @property
     def local_bytes(self) -> int:
-        """Per thread."""
+        """The local memory of a thread."""
         return self._only.code.local_bytes
 
     @property
@@ -108,7 +110,7 @@ class Inspection(Sequence["Inspection"]):
 
     @property
     def registers_to_shed(self) -> int | None:
-        """For one more block to fit; None if registers are not in the way."""
+        """How many fewer registers would let one more block fit; None if they are no limit."""
         return self._only.occupancy.registers_to_shed
 
     @property
@@ -134,7 +136,7 @@ class Inspection(Sequence["Inspection"]):
         return [finding for kernel in self._kernels for finding in kernel.findings]
 
     def to_dict(self) -> dict[str, Any]:
-        """For JSON. With one kernel, its keys are at the top too."""
+        """Plain values, for JSON. If there is only one kernel, its keys are at the top too."""
         kernels = [kernel._document() for kernel in self]
         findings = [asdict(finding) for finding in self.findings]
         return (kernels[0] if len(self) == 1 else {}) | {"kernels": kernels, "findings": findings}
@@ -177,9 +179,6 @@ class Inspection(Sequence["Inspection"]):
 
     def summary(self, file: TextIO | None = None) -> None:
         """Print it, to standard output unless `file` is given."""
-        from kernelprof.report.terminal.advice import print_outline
-        from kernelprof.report.terminal.console import console_for
-
         print_outline(console_for(file), self.outline())
 
     def __repr__(self) -> str:

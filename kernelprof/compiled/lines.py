@@ -42,7 +42,7 @@ class Lines:
         self.tallies.finish(self._text, stack_bytes)
 
     def _place(self, symbol: str, places: tuple[Place, ...]) -> Place | None:
-        """The innermost that is the user's."""
+        """The innermost of an instruction's inlined places that is in the user's source."""
         own = self._build.start[0] if self._build.start else None
         for file, number in places:
             # The compiler puts a folder before a name such as <string>.

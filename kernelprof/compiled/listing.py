@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from cuda.pathfinder import find_nvidia_binary_utility
+
 from kernelprof.common.errors import FormatError, ToolkitError
 
 INSTALL = "Install kernelprof's inspect extra, or set CUDA_HOME to a CUDA toolkit"
@@ -65,8 +67,6 @@ class Listing:
 
 @functools.lru_cache(maxsize=32)
 def disassemble(cubin: bytes) -> Listing:
-    from cuda.pathfinder import find_nvidia_binary_utility
-
     if not (nvdisasm := find_nvidia_binary_utility("nvdisasm")):
         raise ToolkitError(f"nvdisasm was not found. {INSTALL}")
     with tempfile.TemporaryDirectory() as folder:

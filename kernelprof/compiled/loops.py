@@ -1,7 +1,10 @@
 """Finds the instructions of a function that can run again."""
 
-from itertools import pairwise
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
+from kernelprof.common.columns import Array
 from kernelprof.compiled.listing import Function, Instruction
 
 _JUMPS = ("BRA", "JMP")
@@ -15,32 +18,29 @@ def _falls_through(last: Instruction) -> bool:
 
 
 def in_loops(function: Function) -> list[bool]:
-    """A jump backwards is not enough, as the compiler moves rare paths to the end."""
+    """Whether each instruction is in a loop.
+
+    A jump backwards does not prove one, as the compiler moves rare paths to the end.
+    """
     code = function.instructions
     if all(function.labels.get(it.target or "", at) >= at for at, it in enumerate(code)):
         return [False] * len(code)
     after_ends = (index + 1 for index, it in enumerate(code) if it.opcode[0] in _ENDS)
     bounds = sorted({0, len(code), *function.labels.values(), *after_ends})
     block_at = {start: block for block, start in enumerate(bounds[:-1])}
-    successors = []
-    for end in bounds[1:]:
+    edges = []
+    for block, end in enumerate(bounds[1:]):
         last = code[end - 1]
         starts = [end] * _falls_through(last)
         if last.opcode[0] in _JUMPS:
             starts.append(function.labels.get(last.target or "", -1))
-        successors.append([block_at[start] for start in starts if start in block_at])
+        edges += [(block, block_at[start]) for start in starts if start in block_at]
+    return [bool(it) for it in np.repeat(_on_cycles(edges, len(block_at)), np.diff(bounds))]
 
-    # A bit for each block that a block leads to.
-    reached, changed = [0] * len(successors), True
-    while changed:
-        changed = False
-        for block in reversed(range(len(successors))):
-            before = reached[block]
-            for successor in successors[block]:
-                reached[block] |= reached[successor] | 1 << successor
-            changed |= reached[block] != before
-    return [
-        bool(reached[block] >> block & 1)
-        for block, (start, end) in enumerate(pairwise(bounds))
-        for _ in range(start, end)
-    ]
+
+def _on_cycles(edges: list[tuple[int, int]], nodes: int) -> Array:
+    """Whether each node of a directed graph can be reached from itself."""
+    sources, targets = np.array(edges, int).reshape(-1, 2).T
+    graph = coo_array((np.ones(len(edges)), (sources, targets)), shape=(nodes, nodes))
+    _, components = connected_components(graph, connection="strong")
+    return np.isin(components, components[sources][components[sources] == components[targets]])

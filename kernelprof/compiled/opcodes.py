@@ -60,6 +60,6 @@ def writes_float64(opcode: Opcode) -> bool:
 
 
 def registers_moved(opcode: Opcode) -> int:
-    """Of a load, a store, or an instruction with a 64-bit result."""
+    """How many registers a load, a store, or an instruction with a 64-bit result fills or reads."""
     wide = "64" in opcode or "WIDE" in opcode or writes_float64(opcode)
     return 8 if "256" in opcode else 4 if "128" in opcode else 2 if wide else 1

@@ -17,7 +17,7 @@ from kernelprof.hardware.occupancy import Capability
 
 
 def kernels_in(path: Path, capability: Capability) -> dict[str, Any]:
-    """By the names that it gives them. It is run as if imported, with its prints sent to stderr."""
+    """The file's kernels, by name. It is run as if imported, with its prints sent to stderr."""
     with reading(path):
         path.read_bytes()
     linecache.getlines(str(path.absolute()))  # which is where CuPy's source will be looked for

@@ -9,6 +9,13 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from cuda.pathfinder import (
+    DynamicLibNotFoundError,
+    find_nvidia_binary_utility,
+    find_nvidia_header_directory,
+    find_static_lib,
+)
+
 from kernelprof.common.errors import CompileError, ToolkitError, UsageError
 from kernelprof.compiled.listing import INSTALL, disassemble
 
@@ -19,8 +26,7 @@ _RELOCATABLE, _TYPE = b"\1\0", slice(16, 18)
 
 @contextlib.contextmanager
 def _library(name: str) -> Iterator[None]:
-    from cuda.pathfinder import DynamicLibNotFoundError
-
+    """NVRTC and nvJitLink come with an optional extra, and macOS has not even their bindings."""
     try:
         yield
     except (DynamicLibNotFoundError, ImportError):
@@ -32,7 +38,7 @@ def _text(log: bytes | bytearray) -> str:
 
 
 def _flags(arch: str, options: Sequence[str]) -> list[str]:
-    """Line information changes no code."""
+    """Line information is always asked for, as it changes no code."""
     if any(re.match(r"--?dlto|--dlink-time-opt", flag) for flag in options):
         raise UsageError("with link-time optimisation there is no machine code yet; drop -dlto")
     lines = [] if any(flag in DEBUG_FLAGS for flag in options) else ["-lineinfo"]
@@ -40,8 +46,6 @@ def _flags(arch: str, options: Sequence[str]) -> list[str]:
 
 
 def _include_flags() -> list[str]:
-    from cuda.pathfinder import find_nvidia_header_directory
-
     return [f"-I{it}" for it in map(find_nvidia_header_directory, ("cudart", "cccl")) if it]
 
 
@@ -74,15 +78,8 @@ def nvrtc(
         library.nvrtcDestroyProgram(program)
 
 
-def find_program(name: str) -> str | None:
-    from cuda.pathfinder import find_nvidia_binary_utility
-
-    found: str | None = find_nvidia_binary_utility(name)
-    return found
-
-
 def _run(name: str, source: bytes, suffix: str, flags: Sequence[str], beside: Path | None) -> bytes:
-    if not (program := find_program(name)):
+    if not (program := find_nvidia_binary_utility(name)):
         raise ToolkitError(f"{name} was not found. {INSTALL}")
     with tempfile.TemporaryDirectory() as folder:
         # nvcc passes file names on through a shell, so it is only ever given ours.
@@ -104,7 +101,7 @@ def nvcc(source: str, path: Path, arch: str, options: Sequence[str]) -> bytes:
 
 
 def ptxas(ptx: str, arch: str, options: Sequence[str]) -> bytes:
-    """As a whole program, like the driver. nvJitLink would give it calls that cost registers."""
+    """Compile as a whole program, like the driver. nvJitLink adds calls that cost registers."""
     return _run("ptxas", ptx.encode(), ".ptx", _flags(arch, options), None)
 
 
@@ -115,7 +112,6 @@ def linked(cubin: bytes) -> bytes:
         return cubin
     with _library("nvJitLink"):
         from cuda.bindings import nvjitlink
-        from cuda.pathfinder import find_static_lib
 
         linker = nvjitlink.create(2, [f"-arch={disassemble(cubin).arch}", "-lineinfo"])
     try:

@@ -56,7 +56,7 @@ class _Follower:
         }
 
     def _value(self, operand: str, word: int = 0) -> Value:
-        """Of an operand's first four bytes, or of a later `word`."""
+        """What is known of an operand's first four bytes, or of a later `word`."""
         if constant := _CONSTANT.search(operand):
             return self._constant(constant[1], constant[2], word)
         if address := _ADDRESS_OF.search(operand):

@@ -78,7 +78,7 @@ def test_it_is_the_code_that_ran_though_its_globals_have_changed():
 
 
 def test_a_kernel_that_cannot_be_inspected_costs_only_a_note(monkeypatch, tmp_path):
-    monkeypatch.setattr("cuda.pathfinder.find_nvidia_binary_utility", lambda name: None)
+    monkeypatch.setattr("kernelprof.compiled.listing.find_nvidia_binary_utility", lambda name: None)
     with kp.profile() as p:
         kp.kernel(cuda.jit(lambda: None), name="empty")[1, 32]()
     assert any("the code of empty: nvdisasm was not found" in note for note in p.advice().notes)

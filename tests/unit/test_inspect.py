@@ -11,6 +11,7 @@ from support import command
 
 import kernelprof as kp
 from kernelprof.compiled import listing, toolchain
+from kernelprof.compiled.frontends import files
 
 # Each kernel is on one line, and its name says what must be found there.
 SOURCE = r"""
@@ -222,7 +223,7 @@ def test_host_code_goes_to_nvcc(tmp_path, monkeypatch):
     program = f"#include <vector>\n{SCALE}int main() {{ scale<<<1, 1>>>(nullptr); }}\n"
     (path := tmp_path / "$(whole) program.cu").write_text(program)
     assert [(f.file, f.line) for f in kp.inspect(path).findings] == [(str(path), 3)]
-    monkeypatch.setattr(toolchain, "find_program", lambda name: None)
+    monkeypatch.setattr(files, "find_nvidia_binary_utility", lambda name: None)
     with pytest.raises(kp.CompileError, match="needs nvcc"):
         kp.inspect(path, arch="sm_80")
 

@@ -23,5 +23,5 @@ def frontend_for(kernel: object) -> Frontend | None:
 
 
 def symbols_of(kernel: object) -> list[str]:
-    """Those that a launch of a framework's kernel can have had."""
+    """The symbols that a launch of a framework's kernel can have had."""
     return list(_framework(kernel).symbols(kernel))

@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from cuda.pathfinder import find_nvidia_binary_utility
+
 from kernelprof.common.errors import CompileError, FormatError, UsageError
 from kernelprof.compiled import toolchain
 from kernelprof.compiled.build import Build, Request, Text
@@ -23,7 +25,7 @@ _PTX_INSTRUCTION = re.compile(r"\s*(@!?%?\w+\s+)?[a-z][\w:]*(\.[\w:.]+\s|\s*;|\s
 
 
 def includes_own_files(source: str, options: Sequence[str]) -> bool:
-    """Those may have changed, so such source is compiled every time."""
+    """Whether it includes the user's headers. They may change, so it is compiled every time."""
     return bool(_OWN_HEADER.search(source)) or any("-include" in flag for flag in options)
 
 
@@ -68,7 +70,7 @@ def _cuda(
     except CompileError as error:
         if not _HOST_CODE.search(text):
             raise
-        if not toolchain.find_program("nvcc"):
+        if not find_nvidia_binary_utility("nvcc"):
             raise CompileError(
                 f"{error}\n\nNVRTC compiles only device code. A file with host code or the host's "
                 "headers needs nvcc, which was not found."
