@@ -18,10 +18,10 @@ from kernelprof.analysis.analysis import Analysis
 from kernelprof.formats.reader import sources
 from kernelprof.hardware import derived
 from kernelprof.hardware.metric_names import DURATION, PER_INSTRUCTION
-from kernelprof.metrics.adaptive import follow_ups
 from kernelprof.model.counters import CounterTable
 from kernelprof.model.recording import Recording
 from kernelprof.rules.engine import advise
+from kernelprof.rules.planning import follow_ups
 
 CHIPS = {
     "Tesla T4": "TU104",

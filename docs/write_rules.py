@@ -1,16 +1,14 @@
 """Prints docs/rules.md, from the rules' own files."""
 
 import re
+import sys
 import textwrap
 from collections.abc import Iterator
 from types import ModuleType
 
 from kernelprof.model.language import LANGUAGES
-from kernelprof.rules.code import MODULES as CODE_RULES
-from kernelprof.rules.cpu import MODULES as CPU_RULES
-from kernelprof.rules.launch import MODULES as KERNEL_RULES
+from kernelprof.rules.registry import all_rules
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline import MODULES as TIMELINE_RULES
 
 INTRODUCTION = """# Rules
 
@@ -22,7 +20,9 @@ The rules on kernels keep Nsight Compute's identifiers, titles, thresholds and s
 counters. [Advice](advice.md) explains how findings are ranked, and `kernelprof analyze --all` lists
 what each rule lacks. The last two rules are about [CPU kernels](cpu.md#advice).
 """
-MODULES = (*KERNEL_RULES, *CODE_RULES, *TIMELINE_RULES, *CPU_RULES)
+MODULES = {
+    rule.name: sys.modules[rule.check.__module__] for rule in all_rules() if rule.is_built_in
+}
 
 
 def fixes_of(module: ModuleType) -> list[Fix]:
@@ -49,15 +49,15 @@ def plain(text: str) -> str:
 
 def sections() -> Iterator[str]:
     yield INTRODUCTION
-    for module in MODULES:
-        yield f"## {module.NAME}\n\n{module.__doc__.strip()}\n"
+    for name, module in MODULES.items():
+        yield f"## {name}\n\n{module.__doc__.strip()}\n"
         links = [f"[{fix.step}](#{anchor(fix.step)})" for fix in fixes_of(module)]
         if links:
             yield "Fixes:\n" + ";\n".join(links) + ".\n"
     yield "## Fixes\n\nA RawKernel gets the CUDA C++ wording where there is none for CuPy.\n"
-    for fix in dict.fromkeys(fix for module in MODULES for fix in fixes_of(module)):
+    for fix in dict.fromkeys(fix for module in MODULES.values() for fix in fixes_of(module)):
         yield f"### {fix.step[0].upper()}{fix.step[1:]}\n\n{paragraph(plain(fix.how))}\n"
-        examples = [(name, getattr(fix, key)) for key, name in LANGUAGES.items()]
+        examples = [(name, fix.examples.get(key)) for key, name in LANGUAGES.items()]
         if lines := [
             paragraph(f"- {name}: {plain(text)}", "  ") for name, text in examples if text
         ]:

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from kernelprof.compiled.inspection import Inspection
     from kernelprof.model.finding import Diagnosis, Finding
     from kernelprof.rules.advice import Advice
-    from kernelprof.rules.custom import rule
+    from kernelprof.rules.registry import rule
 
 __version__ = "0.1.0"
 
@@ -101,7 +101,7 @@ _HOMES = {
     ),
     "rules.advice": ("Advice",),
     "model.finding": ("Diagnosis", "Finding"),
-    "rules.custom": ("rule",),
+    "rules.registry": ("rule",),
 }
 
 

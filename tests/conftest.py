@@ -6,6 +6,8 @@ import pytest
 import support
 from support import standin
 
+from kernelprof.rules import registry
+
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 # A shell starts background jobs with Ctrl-C ignored, which the tests' programs would inherit.
@@ -36,6 +38,14 @@ def toolkit(request):
 def script(tmp_path):
     """Writes a Python file, and returns its path."""
     return lambda source, name="script.py": support.write_script(tmp_path / name, source)
+
+
+@pytest.fixture
+def own_rules():
+    """Forgets the rules that the test defines."""
+    yield
+    for name in registry.users_rules():
+        del registry.RULES[name, False]
 
 
 @pytest.fixture

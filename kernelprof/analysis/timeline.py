@@ -12,12 +12,6 @@ from kernelprof.formats.parts import Place
 from kernelprof.model.recording import Recording
 from kernelprof.model.vocabulary import api_name
 
-API_CALLS, MULTIPROCESSORS, MEMORY_KINDS = (
-    "CUDA API calls",
-    "the multiprocessor count and the grids",
-    "the kinds of memory that copies use",
-)
-
 ALLOCATES = re.compile(r"^(cuda|hip|cuMem)(Malloc|Alloc|HostAlloc|HostMalloc)(?!.*Async)")
 _WAITS = re.compile(r"Synchronize|Memcpy(?!.*Async)")
 _COLLECTIVE = re.compile(r"nccl|rccl", re.IGNORECASE)

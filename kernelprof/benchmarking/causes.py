@@ -15,6 +15,7 @@ from kernelprof.model.finding import Finding
 from kernelprof.model.recording import Recording
 from kernelprof.rules import engine
 from kernelprof.rules.advice import Advice
+from kernelprof.rules.registry import wanted_metrics
 
 _MOST_COUNTERS = 3
 #: A counter is named if it moved by this share of the larger value, or of 100%.
@@ -173,7 +174,7 @@ def _of_counters(
         and not any(part in name and "pct" not in name for part in _RESTATING_PARTS)
     ]
     # A full report has a thousand, most of them one fact many times over.
-    telling = {n for d in recording.devices for n in engine.wanted_metrics(d.compute_capability)}
+    telling = {n for d in recording.devices for n in wanted_metrics(d.compute_capability)}
     if len(shared) > 50:
         shared = [name for name in shared if name in telling]
 

@@ -4,8 +4,7 @@ from kernelprof import _core, metrics
 from kernelprof.capture.options import Counters
 from kernelprof.capture.survey import survey
 from kernelprof.common.errors import ToolkitError
-from kernelprof.metrics.adaptive import follow_ups
-from kernelprof.metrics.planning import unknown_to_chip
+from kernelprof.rules.planning import follow_ups, unknown_to_chip
 
 
 def start_counters(profiler: _core.KernelProfiler, counters: Counters) -> bool:

@@ -26,7 +26,7 @@ from kernelprof.report.terminal.console import console_for
 from kernelprof.report.terminal.origin import print_origin
 from kernelprof.report.terminal.progress import ProgressLine
 from kernelprof.report.terminal.warnings import print_warnings
-from kernelprof.rules import custom, engine
+from kernelprof.rules import engine, registry
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -66,7 +66,7 @@ def execute(options: Namespace) -> int:
         return DONE
     if fail_on(options.fail_on, advice, minor_too=bool(rules)):
         return CHECK_FAILED
-    asked = {name.lower() for name in rules or custom.REGISTERED}
+    asked = {name.lower() for name in rules or registry.users_rules()}
     unchecked = [
         s for s in advice.skipped if s.rule.lower() in asked and s.rule not in advice.checked
     ]

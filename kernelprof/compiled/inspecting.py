@@ -1,4 +1,4 @@
-"""`inspect` and `occupancy`."""
+"""The public functions `inspect` and `occupancy`."""
 
 import math
 from collections.abc import Sequence
@@ -13,10 +13,16 @@ from kernelprof.compiled.describe import describe
 from kernelprof.compiled.frontends import frontend_for
 from kernelprof.compiled.inspection import Inspected, Inspection
 from kernelprof.compiled.listing import disassemble
-from kernelprof.hardware import occupancy as model
-from kernelprof.hardware.occupancy import MOST_BLOCK_THREADS, Demand, Occupancy, capability_of
+from kernelprof.hardware.occupancy import (
+    MOST_BLOCK_THREADS,
+    MOST_REGISTERS,
+    Demand,
+    Occupancy,
+    calculate,
+    capability_of,
+)
 from kernelprof.model.compiled import CompiledKernel
-from kernelprof.rules import code_engine
+from kernelprof.rules.scopes.code import check_before_launch
 
 DEFAULT_BLOCK = 256
 
@@ -66,7 +72,7 @@ def inspect(
 
 
 def unwrapped(kernel: Any) -> Any:
-    """Without `kernelprof.kernel` around it."""
+    """The framework's own object, without `kernelprof.kernel` around it."""
     return kernel.__wrapped__ if hasattr(type(kernel), "_kp_decoration") else kernel
 
 
@@ -85,9 +91,8 @@ def _inspected(
         code.barriers,
         code.carveout_percent,
     )
-    occupancy = model.calculate(capability_of(code.arch), demand, most)
-    found = (*code_engine.check_code(code), *code_engine.check_shape(threads, occupancy))
-    findings = [code_engine.finding(code, *it, code.language) for it in found]
+    occupancy = calculate(capability_of(code.arch), demand, most)
+    findings = check_before_launch(code, threads, occupancy)
     sass = disassemble(toolchain.linked(build.cubin)).texts[code.symbol]
     return Inspected(code, threads, dynamic, occupancy, findings, sass)
 
@@ -100,11 +105,11 @@ def occupancy(
     arch: Any = None,
 ) -> Occupancy:
     """The occupancy of a kernel with these resources, its limiter, and what would raise it."""
-    _check_count("registers_per_thread", registers_per_thread, model.MOST_REGISTERS)
+    _check_count("registers_per_thread", registers_per_thread, MOST_REGISTERS)
     _check_count("shared_bytes", shared_bytes, 1 << 30)
     capability = Request(None if arch is None else capability_of(arch)).target
     demand = Demand(_threads(block), int(registers_per_thread), int(shared_bytes))
-    return model.calculate(capability, demand)
+    return calculate(capability, demand)
 
 
 def _check_count(what: str, value: object, most: int) -> None:

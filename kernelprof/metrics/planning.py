@@ -1,14 +1,13 @@
-"""Turns a request for metrics into the names and passes that a chip needs."""
+"""Reads a request for metrics, explains wrong names, and counts the passes that a chip needs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kernelprof import _core
 from kernelprof.common.errors import ToolkitError, UnknownNameError, UsageError, unknown_name
 from kernelprof.hardware.metric_names import DEVICE_LEVEL
 from kernelprof.metrics import presets
-from kernelprof.metrics.catalogue import Catalog, catalog
-from kernelprof.rules.custom import REGISTERED
+from kernelprof.metrics.catalogue import Catalog
 
 #: Presets and metric names; one string may hold several, separated by commas.
 Request = str | Iterable[str]
@@ -33,7 +32,7 @@ _SECTIONS = {
     "pmsampling": "kernelprof does not sample counters over time.",
 }
 
-_NSIGHT_ONLY = ("launch__", "device__attribute_", "derived__", "breakdown:", "profiler__")
+NSIGHT_ONLY = ("launch__", "device__attribute_", "derived__", "breakdown:", "profiler__")
 
 
 @dataclass(frozen=True)
@@ -58,18 +57,9 @@ def split_request(request: Request) -> list[str]:
     return list(dict.fromkeys(filter(None, names)))
 
 
-def plan(names: Request, chip: str) -> Plan:
-    """Check metric names or presets against a chip, and count the passes that they take."""
-    known = catalog(chip)
-    metrics: list[str] = []
-    for name in split_request(names):
-        if name in presets.PRESETS:
-            metrics += presets.expand(name, known)
-        elif known.can_collect(name):
-            metrics.append(name)
-        else:
-            raise _explain(name, known)
-    metrics = list(dict.fromkeys(metrics))
+def count_passes(names: Iterable[str], known: Catalog) -> Plan:
+    """The plan for metrics that the chip is known to have."""
+    metrics = list(dict.fromkeys(names))
     if not metrics:
         raise UsageError(f"no metrics were given; the presets are {', '.join(presets.PRESETS)}")
     try:
@@ -84,19 +74,11 @@ def plan(names: Request, chip: str) -> Plan:
     return Plan(known.chip, tuple(metrics), passes)
 
 
-def unknown_to_chip(chip: str) -> Iterator[str]:
-    """A warning for each metric of a user's rule that is neither counted nor computed."""
-    known = catalog(chip)
-    for rule in REGISTERED.values():
-        for name in rule.metrics(0):
-            if not name.startswith(_NSIGHT_ONLY) and not presets.collectable([name], known):
-                yield f"The rule {rule.name} cannot run: {_explain(name, known)}"
-
-
-def _explain(name: str, known: Catalog) -> UnknownNameError:
+def unknown_metric(name: str, known: Catalog) -> UnknownNameError:
+    """The error for a name that the chip cannot collect, which says what to ask for instead."""
     if instead := _SECTIONS.get(name.lower().partition("_")[0]):
         return UnknownNameError(f"{name!r} is an Nsight Compute section, not a metric. {instead}")
-    if name.startswith(_NSIGHT_ONLY):
+    if name.startswith(NSIGHT_ONLY):
         return UnknownNameError(
             f"{name!r} is computed by Nsight Compute, not counted by the GPU. {_LAUNCH_FACTS}"
         )

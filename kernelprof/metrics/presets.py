@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 
-from kernelprof.hardware import derived, limits
+from kernelprof.hardware import derived
 from kernelprof.hardware.metric_names import (
     DEVICE_LEVEL,
     DRAM_RATE,
@@ -12,15 +12,13 @@ from kernelprof.hardware.metric_names import (
     of_elapsed,
 )
 from kernelprof.metrics.catalogue import Catalog
-from kernelprof.rules.custom import all_rules
-from kernelprof.rules.engine import cc_of, wanted_metrics
 
 _WAVEFRONTS = "l1tex__data_pipe_lsu_wavefronts"
 _CONFLICTS = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op"
 _HIT_RATES = ("l1tex__t_sector_hit_rate.pct", "lts__t_sector_hit_rate.pct")
 
 
-#: "advice" and "auto" are not here, as they depend on the chip.
+#: "advice" and "auto" are not here, as they follow from the rules' needs.
 FIXED_PRESETS: Mapping[str, tuple[str, ...]] = MappingProxyType(
     {
         "global_access": tuple(
@@ -149,12 +147,5 @@ def collectable(names: Iterable[str], catalog: Catalog) -> list[str]:
 
 
 def expand(preset: str, catalog: Catalog) -> list[str]:
-    capability = chip_capability(catalog.chip)
-    if preset == "advice":
-        return collectable(wanted_metrics(capability), catalog)
-    if preset == "auto":
-        names = [name for rule in all_rules() for name in rule.triage(cc_of(capability))]
-        if not collectable(limits.DRAM.parts, catalog):  # then the parts cannot stand for the whole
-            names.append(limits.MEMORY)
-        return collectable(names, catalog)
+    """The metrics of one of the fixed presets that the chip has."""
     return _first_known(map(spellings, FIXED_PRESETS[preset]), catalog)

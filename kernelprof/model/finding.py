@@ -1,7 +1,7 @@
 """What the rules say."""
 
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 from kernelprof.model.language import Language
 
@@ -15,7 +15,7 @@ Bound = Literal["compute", "memory", "latency", "launch"]
 
 @dataclass(frozen=True)
 class Finding:
-    """One verdict of one rule on one launch.
+    """What one rule found in one subject, such as a launch.
 
     `speedup_percent` is Nsight Compute's estimate: of one unit's time if `speedup_type` is
     "local", of the kernel's if "global". `expected_gain_percent` is ours, of the kernel's time,
@@ -26,6 +26,9 @@ class Finding:
     the time at stake, and `expected_gain_percent` its share of the traced time. With "code", it is
     about the compiled code, and with "cpu" about a CPU kernel's vector units; neither has a gain.
     `file` and `line` point into the user's source where that is known, and `source` is the text.
+
+    A rule gives only what it knows, and may give a `kernelprof.rules.Fix` as the `fix`. The names
+    of the rule and the kernel, the scope and the launch are filled in for it.
     """
 
     rule: str = ""
@@ -47,10 +50,18 @@ class Finding:
     line: int | None = None
     source: str | None = None
 
+    def replace(self, **changes: Any) -> Self:
+        """Like `dataclasses.replace`, which is too slow for the findings on 10,000 launches."""
+        twin = object.__new__(type(self))
+        object.__setattr__(twin, "__dict__", vars(self) | changes)
+        if len(vars(twin)) > len(vars(self)):
+            raise TypeError(f"a Finding has no field {min(changes.keys() - vars(self).keys())!r}")
+        return twin
+
 
 @dataclass(frozen=True)
 class Skipped:
-    """A rule that lacked metrics. If `partial`, it did part of its work without them."""
+    """A rule that lacked what it needs. If `partial`, it did part of its work all the same."""
 
     rule: str
     missing: list[str] = field(hash=False)

@@ -26,13 +26,13 @@ _LEAST_SHARE = 0.02
 
 
 class Action(NamedTuple):
-    """`stake_ns` is the expected saving if `estimated`, and else all of the kernel's time."""
+    """One thing to do. `time_ns` is the saving if `estimated`, and else all the kernel's time."""
 
     title: str
     kernel: str | None
     why: str
     fix: str
-    stake_ns: float
+    time_ns: float
     estimated: bool
     of_timeline: bool = False
 
@@ -58,8 +58,8 @@ def _candidates(advice: Advice) -> Iterator[Action]:
             if estimated or d.bound is None or (d.kernel, d.rule) in of_code:
                 why = messages.get((d.kernel, d.rule or "", d.title or ""), why)
             title = d.next_step[0].upper() + d.next_step[1:]
-            stake = total * gain / 100 if estimated else total
-            yield Action(title, d.kernel, why, d.fix, stake, estimated)
+            time_ns = total * gain / 100 if estimated else total
+            yield Action(title, d.kernel, why, d.fix, time_ns, estimated)
         elif d.bound is None and not _COLLECTIVE.match(d.kernel or ""):
             yield Action("Read its counters", d.kernel, "", _GET_COUNTERS, total, False)
     totals = {diagnosis.kernel: diagnosis.total_ns or 0 for diagnosis in advice.diagnoses}
@@ -97,7 +97,7 @@ def best_actions(advice: Advice, spent: Breakdown | None = None, count: int = 3)
 
     def rank(action: Action) -> tuple[bool, bool, float]:
         # A trifle that can be estimated does not come before the kernel that takes the time.
-        trusted = action.estimated and action.stake_ns >= _LEAST_SHARE * whole
-        return not trusted, not (trusted or action is firsts[action.kernel]), -action.stake_ns
+        trusted = action.estimated and action.time_ns >= _LEAST_SHARE * whole
+        return not trusted, not (trusted or action is firsts[action.kernel]), -action.time_ns
 
     return sorted(distinct.values(), key=rank)[:count]

@@ -75,7 +75,7 @@ class Advice(Sequence[Finding]):
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """For JSON."""
+        """The advice as plain values, for JSON."""
         return {
             "diagnoses": [vars(diagnosis).copy() for diagnosis in self.diagnoses],
             "findings": [vars(finding).copy() for finding in self],
@@ -84,7 +84,10 @@ class Advice(Sequence[Finding]):
         }
 
     def outline(self, everything: bool = False) -> Iterator[Paragraph]:
-        """By kernel, with repeats merged. Minor findings are only named, unless `everything`."""
+        """The text to print, by kernel and with repeats merged.
+
+        Minor findings are only named, unless `everything` is asked for.
+        """
         for note in self.notes:
             yield Paragraph(note, role="note")
         repeats: dict[str | None, dict[tuple[str, str], list[Finding]]] = {}

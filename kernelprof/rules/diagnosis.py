@@ -1,6 +1,6 @@
 """A kernel's headline: what bounds it, how close it runs to that limit, and the next step."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from kernelprof.analysis.launch_values import Kernel, Sample
@@ -8,10 +8,10 @@ from kernelprof.common.units import duration
 from kernelprof.hardware.launch_metrics import GRID_SIZE, MULTIPROCESSORS
 from kernelprof.hardware.limits import BOUND_PERCENT, DRAM, WAVES, WORTHWHILE_PERCENT, Limits
 from kernelprof.hardware.metric_names import DURATION
-from kernelprof.model.finding import Bound, Diagnosis
+from kernelprof.model.finding import Bound, Diagnosis, Finding
 from kernelprof.rules.launch import sol_bottleneck
 from kernelprof.rules.launch.sol_bottleneck import SATURATED_PERCENT
-from kernelprof.rules.rule import Fix, Verdict
+from kernelprof.rules.rule import Fix, fix_of
 
 #: Launching a kernel costs the host about this much.
 SHORT_LAUNCH_NS = 5_000
@@ -35,18 +35,13 @@ MEASURE_AGAIN = Fix(
 )
 
 
-class Merged(NamedTuple):
-    """One rule's verdicts of one title on a kernel's launches."""
-
-    first: Verdict
-    #: Over the whole kernel's time.
-    gain: float | None
-
-
+#: Findings with the same rule and title are one fault, seen in several launches.
 Key = tuple[str, str]
 
 
-class _State(NamedTuple):
+class _Bound(NamedTuple):
+    """What bounds a launch, in words too, and the fix that this alone calls for."""
+
     bound: Bound | None
     text: str
     limit: str | None = None
@@ -54,24 +49,24 @@ class _State(NamedTuple):
     fix: Fix | None = None
 
 
-def _state(sample: Sample, improvable: bool) -> _State:
+def _bound(sample: Sample, improvable: bool) -> _Bound:
     if sample.failed:
-        return _State(None, "failed measurement (all its counters are NaN)", fix=MEASURE_AGAIN)
+        return _Bound(None, "failed measurement (all its counters are NaN)", fix=MEASURE_AGAIN)
     metrics, limits = sample.metrics, Limits(sample.metrics)
     unit, percent, basis = limits.busiest, limits.peak, ""
     if sample.declared_load and DRAM not in limits.loads and sample.declared_load > percent:
         unit, percent, basis = DRAM, sample.declared_load, ", by the declared bytes"
         if percent > 100:
-            return _State(
+            return _Bound(
                 None,
                 f"bound unknown (the declared bytes are {percent:.0f}% of what DRAM can move, "
                 "so they are cached or overstated)",
             )
     loads = [f"{unit.name} at {percent:.0f}% of peak{basis}"] if unit else []
 
-    def state(bound: Bound | None, what: str, *reasons: str, fix: Fix | None = None) -> _State:
+    def state(bound: Bound | None, what: str, *reasons: str, fix: Fix | None = None) -> _Bound:
         text = f"{what} ({'; '.join([*reasons, *loads])})"
-        return _State(bound, text, unit.name if unit else None, percent if unit else None, fix)
+        return _Bound(bound, text, unit.name if unit else None, percent if unit else None, fix)
 
     if unit and percent >= BOUND_PERCENT:
         at_limit = percent >= SATURATED_PERCENT and not improvable
@@ -89,54 +84,56 @@ def _state(sample: Sample, improvable: bool) -> _State:
     return state(None, "bound unknown", "too few counters")
 
 
-def _best(findings: Mapping[Key, Merged]) -> Key | None:
+def _best(findings: Mapping[Key, Finding]) -> Key | None:
     """The finding with the largest gain, if that is worthwhile."""
-    gains = {key: found.gain or 0 for key, found in findings.items() if found.first.fix}
+    gains = {key: it.expected_gain_percent or 0 for key, it in findings.items() if it.fix}
     best = max(gains, key=gains.__getitem__, default=None)
     return best if best and gains[best] >= WORTHWHILE_PERCENT else None
 
 
-def _likeliest(findings: Mapping[Key, Merged], fix: Fix | None) -> Key | None:
+def _likeliest(findings: Mapping[Key, Finding], fix: Fix | None) -> Key | None:
     """Where gains cannot be told, Nsight Compute's estimates are the best guide left.
 
     If the bound already calls for a `fix`, only a finding with that fix will do.
     """
     speedups = {
-        key: verdict.speedup[1] if verdict.speedup else 0
-        for key, (verdict, gain) in findings.items()
-        if verdict.fix and gain is None and fix in (None, verdict.fix)
+        key: it.speedup_percent or 0
+        for key, it in findings.items()
+        if it.fix and it.expected_gain_percent is None and fix in (None, it.fix)
     }
     return max(speedups, key=speedups.__getitem__, default=None)
 
 
 def diagnose(
     kernel: Kernel,
-    findings: Mapping[Key, Merged],
+    findings: Mapping[Key, Finding],
     bottleneck: Key | None,
-    in_code: Mapping[Key, Fix | None],
+    in_code: Sequence[Finding],
 ) -> Diagnosis:
-    """`bottleneck` is SOLBottleneck's finding on the typical launch.
+    """`findings` has one of each fault, with its gain over the whole kernel's time.
 
-    What is found `in_code` leads unless a measurement says otherwise.
+    `bottleneck` is SOLBottleneck's finding on the typical launch. What was found `in_code` leads,
+    unless a measurement says otherwise.
     """
     sample = kernel.samples[kernel.typical]
     best = _best(findings)
-    state = _state(sample, improvable=best is not None)
+    state = _bound(sample, improvable=best is not None)
+    fixable = next((it for it in in_code if it.fix and not it.minor), None)
     lead: Key | None
     if sample.failed:
         lead, fix = None, state.fix
     elif best:
-        lead, fix = best, findings[best].first.fix
+        lead, fix = best, fix_of(findings[best])
     elif state.fix is FEWER_LAUNCHES:
         lead, fix = None, state.fix
-    elif in_code and state.bound in (None, "compute", "latency"):
-        lead, fix = next(iter(in_code.items()))
+    elif fixable and state.bound in (None, "compute", "latency"):
+        lead, fix = (fixable.rule, fixable.title), fix_of(fixable)
     elif bottleneck:
         lead, fix = bottleneck, state.fix or sol_bottleneck.MORE_IN_FLIGHT
     else:
         lead = _likeliest(findings, state.fix)
-        fix = findings[lead].first.fix if lead else state.fix
-    gain = findings[lead].gain if lead and lead in findings else None
+        fix = fix_of(findings[lead]) if lead else state.fix
+    gain = findings[lead].expected_gain_percent if lead and lead in findings else None
     headline, step = f"{state.text}.", fix.step if fix else None
     if step:
         worth = f" (about {gain:.0f}% less time)" if gain and gain >= WORTHWHILE_PERCENT else ""

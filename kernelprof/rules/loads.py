@@ -1,15 +1,13 @@
 """What one launch's counters say of each part of the GPU. Loads and shares are in percent."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from kernelprof.hardware import limits
 from kernelprof.hardware.derived import DRAM_BYTES, SECTOR_BYTES
+from kernelprof.hardware.limits import Metrics
 from kernelprof.hardware.metric_names import DRAM_RATE, DURATION, OF_ACTIVE, OF_ELAPSED
 from kernelprof.rules.launch.cpi_stall import LATENCY, REASONS, STALLS
 from kernelprof.rules.launch.high_pipe_utilization import WORK
-
-Metrics = Mapping[str, float]
 
 ACHIEVED_OCCUPANCY = f"sm__warps_active{OF_ACTIVE}"
 
@@ -64,13 +62,13 @@ def _largest_first(loads: list[Load]) -> list[Load]:
 
 
 def throughputs(metrics: Metrics) -> list[Load]:
-    """Each is the load of its busiest part."""
+    """The compute and the memory throughput, each of which is the load of its busiest part."""
     sides = (("Compute", limits.COMPUTE), ("Memory", limits.MEMORY))
     return [Load(side, metrics[name]) for side, name in sides if name in metrics]
 
 
 def unit_loads(metrics: Metrics) -> list[Load]:
-    """As the headlines name them."""
+    """The load of each unit, under the name that headlines give it."""
     loads = limits.Limits(dict(metrics)).loads
     named = [
         (unit.name.removeprefix("the "), loads[unit]) for unit in limits.UNITS if unit in loads
@@ -97,7 +95,7 @@ def _title(reason: str) -> str:
 
 
 def stall_shares(metrics: Metrics) -> list[Load]:
-    """Of the time between a warp's instructions."""
+    """Each stall reason's share of the time between a warp's instructions."""
     if not (latency := metrics.get(LATENCY)):
         return []
     states = {
@@ -116,7 +114,7 @@ def stall_shares(metrics: Metrics) -> list[Load]:
 
 
 def memory_levels(metrics: Metrics) -> list[Level]:
-    """From the multiprocessor outwards; only those of which something was measured."""
+    """The levels of memory of which something was measured, from the multiprocessor outwards."""
 
     def per_second(amount: float | None) -> float | None:
         ns = metrics.get(DURATION)

@@ -1,15 +1,10 @@
 """Says what advice could not cover, and how to cover it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from kernelprof.analysis.launch_values import Gaps
 from kernelprof.model.notice import messages
-
-if TYPE_CHECKING:
-    from kernelprof.analysis.launch_values import Gaps
-    from kernelprof.model.recording import Recording
+from kernelprof.model.recording import Recording
 
 _MOST_NAMES = 3
 _GET_COUNTERS = 'metrics="auto" (--metrics auto) reads them, on a GPU under the cupti toolkit.'

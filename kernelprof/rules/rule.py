@@ -1,66 +1,29 @@
-"""What a rule is, what it is given, and what it answers."""
+"""What a rule declares about itself, and the fixes that its findings carry."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
-from kernelprof.hardware.limits import Condition, Limits, Metrics
-from kernelprof.model.finding import Severity, Skipped, SpeedupType
+from kernelprof.common.errors import unknown_name
+from kernelprof.hardware.limits import Condition
+from kernelprof.model.compiled import Kind
+from kernelprof.model.finding import Finding, Skipped
 from kernelprof.model.language import LANGUAGES, Language
 
-if TYPE_CHECKING:
-    from kernelprof.model.compiled import Kind
+#: What a rule is given: one launch, one kernel's compiled code, one process's use of one GPU, all
+#: the timelines of a job, or one CPU kernel.
+Scope = Literal["launch", "code", "timeline", "job", "cpu"]
 
-#: Nsight Compute's estimate, in percent. The engine drops one that is not positive.
-Speedup = tuple[SpeedupType, float]
-
-
-class Launch(NamedTuple):
-    metrics: Metrics
-    #: The compute capability, as 10 * major + minor.
-    cc: int
-    limits: Limits
+#: Gives the names of metrics for a compute capability, written as 10 * major + minor.
+MetricsByChip = Callable[[int], Sequence[str]]
 
 
-class Fix(NamedTuple):
-    """`step` is a few words for a headline, `how` holds in any language, the rest in one."""
+class Need(NamedTuple):
+    """Something other than a metric that a subject must have before a rule can judge it."""
 
-    step: str
-    how: str
-    numba: str = ""
-    cupy: str = ""
-    triton: str = ""
-    cuda: str = ""
-    #: The kinds of instruction that it is about, by which a finding is pointed at lines.
-    kinds: tuple[Kind, ...] = ()
-
-    def example(self, language: Language) -> str:
-        # A RawKernel's source is CUDA C++.
-        return str(getattr(self, language) or (self.cuda if language == "cupy" else ""))
-
-    def text(self, language: Language) -> str:
-        example = self.example(language)
-        return f"{self.how} In {LANGUAGES[language]}: {example}" if example else self.how
-
-
-@dataclass(slots=True)
-class Verdict:
-    """A finding, before the engine has placed it in a profile."""
-
-    title: str
-    message: str
-    fix: Fix | None = None
-    #: Percent of the kernel's time; None if there is no telling.
-    gain: float | None = None
-    speedup: Speedup | None = None
-    focus: Sequence[str] = ()
-    #: The metrics to show, if not those of `focus`.
-    evidence: Sequence[str] = ()
-    severity: Severity = "optimization"
-    #: It follows from other findings, and goes when they are fixed.
-    symptom: bool = False
+    #: How `Skipped.missing` names it.
+    names: Sequence[str]
+    is_met: Callable[[Any], bool]
 
 
 class FollowUp(NamedTuple):
@@ -70,25 +33,75 @@ class FollowUp(NamedTuple):
     conditions: Sequence[Condition]
 
 
-Results = Iterator[Verdict | Skipped]
+@dataclass(frozen=True)
+class Rule:
+    """A function and its declaration. `kernelprof.rule` explains the fields."""
 
-
-class Rule(NamedTuple):
     name: str
-    #: Every metric that the rule can use on a compute capability; a chip need not have them all.
-    metrics: Callable[[int], Sequence[str]]
-    check: Callable[[Launch], Results]
-    #: What metrics="auto" always reads for it.
-    triage: Callable[[int], Sequence[str]] = lambda cc: ()
-    follow_ups: Callable[[int], Sequence[FollowUp]] = lambda cc: ()
-    #: Whether it must know the compute capability.
-    by_chip: bool = False
+    scope: Scope
+    check: Callable[[Any], Any]
+    needs: tuple[Need, ...]
+    metrics: tuple[str, ...]
+    optional: MetricsByChip
+    triage: MetricsByChip | None
+    follow_ups: tuple[FollowUp, ...]
+    order: float
+    is_built_in: bool
+
+    def usable_metrics(self, cc: int) -> list[str]:
+        """Every metric that the rule can use on that compute capability."""
+        return [*self.metrics, *self.optional(cc)]
 
 
-def absent(names: Iterable[str], metrics: Metrics) -> list[str]:
-    return [name for name in names if name not in metrics]
+def lacks(missing: list[str], partial: bool = False) -> Skipped:
+    """What a rule yields to say that it missed optional metrics.
+
+    If `partial`, it did some of its work without them, and still counts as checked.
+    """
+    return Skipped("", missing, partial)
 
 
-def weighted(fraction: float, load: float | None) -> Speedup:
-    """A fraction of a unit's time, as a share of the kernel's if the unit's load is known."""
-    return ("local", 100 * fraction) if load is None else ("global", fraction * load)
+class Fix(str):
+    """The text of a fix, with a few words for a headline and an example for each language.
+
+    A rule may give one wherever it may give plain text. Results hold only plain text, worded for
+    the kernel's language.
+    """
+
+    step: str
+    how: str
+    examples: dict[str, str]
+    #: The kinds of instruction that it is about. A finding is placed at the lines that have them.
+    kinds: tuple[Kind, ...]
+
+    def __new__(cls, step: str, how: str, *, kinds: tuple[Kind, ...] = (), **examples: str) -> Self:
+        """`how` holds in any language. The keywords numba, cupy, triton and cuda give examples."""
+        for language in examples:
+            if language not in LANGUAGES:
+                raise unknown_name("language", language, LANGUAGES)
+        fix = super().__new__(cls, how)
+        fix.step, fix.how, fix.examples, fix.kinds = str(step), str(how), examples, kinds
+        return fix
+
+    def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
+        return self.step, self.how
+
+    def text(self, language: Language | None) -> str:
+        example = self.examples.get(language or "")
+        if language == "cupy":  # a RawKernel's source is CUDA C++
+            example = example or self.examples.get("cuda")
+        if not (language and example):
+            return self.how
+        return f"{self.how} In {LANGUAGES[language]}: {example}"
+
+
+def fix_of(finding: Finding) -> Fix | None:
+    """The fix that a rule gave. The headline of one in plain text refers to the finding."""
+    if isinstance(finding.fix, Fix):
+        return finding.fix
+    return Fix(f"see {finding.title}", finding.fix) if finding.fix else None
+
+
+def fix_text(finding: Finding, language: Language | None) -> str | None:
+    """The fix that a rule gave, as the plain text that results hold."""
+    return finding.fix.text(language) if isinstance(finding.fix, Fix) else finding.fix

@@ -1,9 +1,8 @@
 """metrics="auto" and explain. A one-block spin idles every unit, which calls for the stalls."""
 
-from support import US, warned
+from support import US, python, warned
 
 import kernelprof as kp
-from kernelprof.rules.custom import REGISTERED
 
 STALL = "smsp__average_warps_issue_stalled_wait_per_issue_active.ratio"
 
@@ -71,9 +70,24 @@ def test_explain_once_reads_every_shape(gpu):
     assert {finding.launch for finding in advice if finding.rule == "SOLBottleneck"} == {0, 2}
 
 
-def test_a_mistyped_metric_of_a_users_rule_gets_near_matches(gpu, monkeypatch):
-    monkeypatch.setitem(REGISTERED, "Typo", None)
+def test_a_mistyped_metric_of_a_users_rule_gets_near_matches(gpu, own_rules):
     kp.rule("dram__byte.sum", name="Typo")(print)
     with kp.profile(metrics="auto") as p:
         gpu.spin(US)
     assert warned(p, "'dram__bytes.sum'")
+
+
+def test_recording_counters_for_a_users_rule_imports_no_duckdb(script):
+    program = """
+        import sys
+        import kernelprof as kp
+        from support.gpu import Gpu
+
+        gpu = Gpu()
+        kp.rule("dram__bytes.sum", name="Traffic")(lambda metrics: "Seen.")
+        with kp.profile(metrics="auto") as p:
+            gpu.spin(1000)
+        print("duckdb" in sys.modules, len(p.advice(rule="Traffic")))
+    """
+    result = python(script(program))
+    assert result.stdout.split() == ["False", "1"], result.stderr

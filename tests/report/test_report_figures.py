@@ -187,7 +187,7 @@ def test_the_actions_are_the_largest_savings(data):
     advice = kp.load(data / "ncu/rtx4090-transpose.ncu-rep").advice()
     actions = best_actions(advice)
     assert (actions[0].kernel, actions[0].title) == ("naiveGmem", "Coalesce the global stores")
-    assert actions[0].stake_ns == pytest.approx(max(finding.saving_ns or 0 for finding in advice))
+    assert actions[0].time_ns == pytest.approx(max(finding.saving_ns or 0 for finding in advice))
     assert len({(action.kernel, action.fix) for action in actions}) == 3
 
 

@@ -14,7 +14,7 @@ from kernelprof.model.compiled import CompiledKernel, SourceLine
 from kernelprof.model.cpu import SCALAR_FLOAT, CpuProfile, EventCount, Site
 from kernelprof.model.recording import SCHEMAS
 from kernelprof.model.samples import Samples
-from kernelprof.rules.engine import wanted_metrics
+from kernelprof.rules.registry import wanted_metrics
 from support.recordings import read
 from support.traces import TorchTrace
 

@@ -13,8 +13,6 @@ import kernelprof as kp
 from kernelprof.formats.tables import table_from_rows
 from kernelprof.model.cpu import NUMBA, UNITS, CpuProfile, EventCount, Site
 from kernelprof.model.recording import LAUNCHES, Recording
-from kernelprof.rules import cpu as cpu_rules
-from kernelprof.rules import engine
 
 AVX2, AVX512, AMX = UNITS[:3], UNITS[:4], UNITS
 NUMPY = "_multiarray_umath.cpython-312-x86_64-linux-gnu.so"
@@ -151,4 +149,3 @@ def test_advice_is_narrowed_by_kernel_and_by_rule():
         p.advice(kernel="absent")
     unsampled = profile_of(replace(p._analysis.recording(), cpu=None))
     assert "cpu=True" in repr(unsampled.advice(rule="ScalarKernel"))
-    assert tuple(module.NAME for module in cpu_rules.MODULES) == engine.CPU_RULES

@@ -4,7 +4,8 @@ import pytest
 from support import command
 
 import kernelprof as kp
-from kernelprof.rules import custom
+
+pytestmark = pytest.mark.usefixtures("own_rules")
 
 HITS = "lts__t_sector_hit_rate.pct"
 RULES = f"""
@@ -19,12 +20,6 @@ RULES = f"""
         if metrics["{HITS}"] < 50:
             return "Most L2 accesses miss."
 """
-
-
-@pytest.fixture(autouse=True)
-def _no_rules_left_behind():
-    yield
-    custom.REGISTERED.clear()
 
 
 @pytest.fixture
@@ -93,6 +88,38 @@ def test_a_gate_fails_if_a_rule_of_ones_own_could_not_run(export, script):
         "analyze", export, "--rules", script(RULES.replace(".pct", ".pc")), "--fail-on", "error"
     )
     assert (result.returncode, "hit_rate.pc, for broken" in result.stderr) == (2, True)
+
+
+def test_a_rule_sees_only_its_own_metrics_and_may_change_them():
+    seen = []
+
+    def meddle(metrics):
+        seen.append((dict(metrics), metrics.compute_capability))
+        metrics.clear()
+        return "Seen."
+
+    kp.rule(HITS, name="First", optional=["launch__block_size", "absent"])(meddle)
+    kp.rule(HITS, name="Second")(meddle)
+    advice = kp.rules.evaluate({HITS: 1, "launch__block_size": 64, "launch__grid_size": 9}, (9, 0))
+    assert seen == [({HITS: 1, "launch__block_size": 64}, (9, 0)), ({HITS: 1}, (9, 0))]
+    assert [finding.evidence for finding in advice] == [{HITS: 1}] * 2
+
+
+def test_a_fix_is_worded_for_the_language_and_gives_the_headline():
+    fix = kp.rules.Fix("tile it", "Reuse data.", cuda="use __shared__.")
+    kp.rule(HITS, name="Cold")(lambda _: kp.Finding(fix=fix, expected_gain_percent=30))
+    advice = kp.rules.evaluate({HITS: 1}, (9, 0), language="cupy")
+    assert (type(advice[0].fix), advice[0].fix) == (str, "Reuse data. In CuPy: use __shared__.")
+    assert advice.diagnoses[0].headline.endswith("Next: tile it (about 30% less time).")
+    assert kp.rules.evaluate({HITS: 1}, (9, 0), language="numba")[0].fix == "Reuse data."
+    with pytest.raises(kp.UnknownNameError, match="numba"):
+        kp.rules.Fix("tile it", "Reuse data.", nunba="")
+
+
+def test_order_settles_ties_and_a_later_rule_replaces_its_namesake():
+    for name, message, options in [("A", "old", {}), ("B", "b", {"order": 1}), ("A", "a", {})]:
+        kp.rule(HITS, name=name, **options)(lambda metrics, message=message: message)
+    assert [finding.message for finding in kp.rules.evaluate({HITS: 1}, (9, 0))] == ["b", "a"]
 
 
 def test_a_wrong_answer_is_reported():

@@ -4,12 +4,13 @@ import pytest
 from support import python
 from support.gallery import FILES, GALLERY, load, marked_lines
 
+from kernelprof.rules.registry import all_rules
+
 
 def test_it_covers_every_rule_on_code_in_both_frameworks():
-    from kernelprof.rules.engine import CODE_RULES
-
+    on_code = {rule.name for rule in all_rules("code")}
     static = {cause for file in FILES if load(file).is_static for cause in load(file).causes}
-    assert static == {*CODE_RULES, "LaunchConfiguration", "TheoreticalOccupancy"}
+    assert static == {*on_code, "LaunchConfiguration", "TheoreticalOccupancy"}
     assert {file.name.partition("_")[0] for file in FILES} == {"numba", "cupy"}
 
 

@@ -55,3 +55,18 @@ def test_recording_loads_no_library_for_analysis_and_a_benchmark_no_duckdb(tmp_p
     """
     result = python("-c", source, tmp_path / "p.kprof")
     assert result.stdout == "set()\nFalse 1 True\n", result.stderr
+
+
+def test_planning_counters_for_a_rule_of_ones_own_imports_no_duckdb():
+    source = (
+        "import sys, kernelprof as kp; kp.rule('dram__bytes.sum')(print); kp.rules.load;"
+        "kp.metrics.plan('auto', 'gh100'); print(*sys.modules)"
+    )
+    modules = python("-c", source).stdout.split()
+    assert "kernelprof.rules.timeline.idle_gaps" in modules and "duckdb" not in modules
+
+
+def test_the_metric_catalogue_imports_no_rules():
+    source = "import sys, kernelprof as kp; kp.metrics.catalog('gh100'); print(*sys.modules)"
+    modules = python("-c", source).stdout.split()
+    assert "kernelprof.metrics.catalogue" in modules and "kernelprof.rules" not in modules

@@ -23,7 +23,7 @@ from kernelprof.model.device import Device
 from kernelprof.model.notice import Notice
 from kernelprof.model.recording import BYTES, SCHEMAS, Recording
 from kernelprof.model.vocabulary import COPY_KINDS, MEMORY_KINDS, MEMSET, STYLES
-from kernelprof.rules import engine
+from kernelprof.rules.registry import all_rules, wanted_metrics
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -234,7 +234,7 @@ def test_the_rules_on_any_counters(rounds=600):
     random, rules = Random(0), set()
     for _ in range(rounds):
         chip = random.choice(CHIPS)
-        metrics = any_counters(random, [*engine.wanted_metrics(chip), *derived.INPUTS])
+        metrics = any_counters(random, [*wanted_metrics(chip), *derived.INPUTS])
         rules |= check_advice(kp.rules.evaluate(metrics, chip))
     assert len(rules) == 18
 
@@ -243,7 +243,7 @@ def test_the_rules_on_any_launches(rounds=40):
     rules = set()
     for seed in range(rounds):
         random, recording = Random(seed), any_recording(seed)
-        names, rows = engine.wanted_metrics((9, 0)), recording.counters.launches
+        names, rows = wanted_metrics((9, 0)), recording.counters.launches
         each = [any_counters(random, names) for _ in rows]
         values = np.array([[m.get(n, np.nan) for n in names] for m in each]).reshape(-1, len(names))
         rules |= check_advice(
@@ -264,4 +264,4 @@ def test_the_rules_on_any_timeline(tmp_path, rounds=40):
                 event[random.choice(("ts", "dur"))] = random.choice((0, -1, 1, 10**9, None))
             trace.save(tmp_path / f"{rank}.json")
         rules |= check_advice(kp.load(tmp_path).advice())
-    assert rules >= set(engine.TIMELINE_RULES)
+    assert rules >= {rule.name for rule in all_rules("timeline", "job")}

@@ -8,7 +8,6 @@ from support.traces import TorchTrace
 
 import kernelprof as kp
 from kernelprof.model.language import language_of_symbol
-from kernelprof.rules import engine, timeline
 
 NUMBA = "cudapy::__main__::scale(Array<float, 1, C, mutable, aligned>)"
 
@@ -202,10 +201,6 @@ def test_analyze_prints_and_gates_on_them(tmp_path):
 def test_real_traces(data, name, expected):
     """The first three keep their GPU busy for over 90% of the time."""
     assert set(stakes(data / f"traces/{name}.sqlite.gz")) == expected
-
-
-def test_the_engine_names_every_rule():
-    assert tuple(module.NAME for module in timeline.MODULES) == engine.TIMELINE_RULES
 
 
 @pytest.mark.parametrize("number", [1, 12, 3456])

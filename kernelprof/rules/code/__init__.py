@@ -1,9 +1,30 @@
-"""Rules on compiled code. They need no GPU.
+"""Rules on compiled code, which need no GPU. Each is given a `CompiledKernel`.
 
-One file per rule, with `NAME` and `check`. Its docstring and its fixes make up its section of
-docs/rules.md.
+Each rule is one file. Its docstring and its fixes make up its section of docs/rules.md.
 """
 
-from kernelprof.rules.code import debug_build, float64_arithmetic, integer_division, local_memory
+from collections.abc import Iterator
+from typing import TypedDict
 
-MODULES = (debug_build, float64_arithmetic, integer_division, local_memory)
+from kernelprof.model.compiled import CompiledKernel, Mark, SourceLine
+
+
+class Position(TypedDict):
+    """A place in the source, as keywords of `Finding`."""
+
+    file: str | None
+    line: int | None
+    source: str | None
+
+
+def at(line: SourceLine) -> Position:
+    return {"file": line.file, "line": line.line, "source": line.text}
+
+
+def marked(code: CompiledKernel, mark: Mark) -> Iterator[tuple[SourceLine, int]]:
+    """The lines with that mark, and how many instructions of each have it.
+
+    A debug build gives none, as its code says little about the real one's.
+    """
+    if not code.debug_option:
+        yield from ((line, line.marks[mark]) for line in code.lines if mark in line.marks)

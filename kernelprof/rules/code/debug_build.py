@@ -11,11 +11,11 @@ off. Numba checks no bounds on a GPU; `debug=True` is what turns on its asserts 
 
 from collections.abc import Iterator
 
-from kernelprof.model.compiled import CompiledKernel, SourceLine
-from kernelprof.rules.code.located import Located, marked
-from kernelprof.rules.rule import Fix, Verdict
-
-NAME = "DebugBuild"
+from kernelprof.model.compiled import CompiledKernel
+from kernelprof.model.finding import Finding
+from kernelprof.rules.code import at, marked
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix
 
 OPTIMISE = Fix(
     "turn debug mode off",
@@ -34,14 +34,21 @@ DROP_ASSERTIONS = Fix(
 )
 
 
-def check(code: CompiledKernel) -> Iterator[Located]:
+@rule(name="DebugBuild", scope="code", order=10)
+def check(code: CompiledKernel) -> Iterator[Finding]:
     if code.debug_option:
         message = (
             f"The kernel is compiled in debug mode ({code.debug_option}), which can make it many "
             "times slower. The rest of its code was not checked."
         )
-        line = SourceLine(code.file, code.debug_line) if code.debug_line else None
-        yield Located(Verdict("Debug Mode", message, OPTIMISE, severity="warning"), line)
+        yield Finding(
+            title="Debug Mode",
+            severity="warning",
+            message=message,
+            fix=OPTIMISE,
+            file=code.file,
+            line=code.debug_line,
+        )
     for line, _ in marked(code, "assertion"):
         message = "Every thread runs this line's assert or bounds check."
-        yield Located(Verdict("Assertion", message, DROP_ASSERTIONS), line)
+        yield Finding(title="Assertion", message=message, fix=DROP_ASSERTIONS, **at(line))

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 
 from kernelprof.common.units import counted
 from kernelprof.model.compiled import CompiledKernel
-from kernelprof.rules.code.located import Located, marked
-from kernelprof.rules.rule import Fix, Verdict
-
-NAME = "Float64Arithmetic"
+from kernelprof.model.finding import Finding
+from kernelprof.rules.code import at, marked
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix
 
 STAY_IN_FLOAT32 = Fix(
     "keep the arithmetic in float32",
@@ -28,7 +28,8 @@ STAY_IN_FLOAT32 = Fix(
 )
 
 
-def check(code: CompiledKernel) -> Iterator[Located]:
+@rule(name="Float64Arithmetic", scope="code", order=20)
+def check(code: CompiledKernel) -> Iterator[Finding]:
     if not code.is_float32:
         return
     passed = "".join(
@@ -40,4 +41,6 @@ def check(code: CompiledKernel) -> Iterator[Located]:
     for line in [it for it in lines if (it.file, it.line) != (code.file, code.line)] or lines:
         instructions = counted(line.mix["fp64"], "float64 instruction", "float64 instructions")
         message = f"The kernel's data is float32, but this line has {instructions}.{passed}"
-        yield Located(Verdict("Float64 in a Float32 Kernel", message, STAY_IN_FLOAT32), line)
+        yield Finding(
+            title="Float64 in a Float32 Kernel", message=message, fix=STAY_IN_FLOAT32, **at(line)
+        )

@@ -7,10 +7,10 @@ bits, and a subroutine of about 70 more when they do not. Dividing by a constant
 from collections.abc import Iterator
 
 from kernelprof.model.compiled import CompiledKernel
-from kernelprof.rules.code.located import Located, marked
-from kernelprof.rules.rule import Fix, Verdict
-
-NAME = "IntegerDivision"
+from kernelprof.model.finding import Finding
+from kernelprof.rules.code import at, marked
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix
 
 DIVIDE_LESS = Fix(
     "take the division out of the loop",
@@ -24,7 +24,10 @@ DIVIDE_LESS = Fix(
 )
 
 
-def check(code: CompiledKernel) -> Iterator[Located]:
+@rule(name="IntegerDivision", scope="code", order=30)
+def check(code: CompiledKernel) -> Iterator[Finding]:
     for line, _ in marked(code, "division_in_loop"):
         message = "Each time round the loop, this line does a 64-bit integer division or modulo."
-        yield Located(Verdict("64-bit Division in a Loop", message, DIVIDE_LESS), line)
+        yield Finding(
+            title="64-bit Division in a Loop", message=message, fix=DIVIDE_LESS, **at(line)
+        )

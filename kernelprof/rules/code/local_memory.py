@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from kernelprof.common.units import counted
 from kernelprof.hardware.occupancy import MOST_REGISTERS
 from kernelprof.model.compiled import CompiledKernel
-from kernelprof.rules.code.located import Located, marked
+from kernelprof.model.finding import Finding
+from kernelprof.rules.code import at, marked
 from kernelprof.rules.launch.memory_cache_access_pattern import KEEP_IN_REGISTERS
-from kernelprof.rules.rule import Fix, Verdict
-
-NAME = "LocalMemory"
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix
 
 SPILL_LESS = Fix(
     "stop the registers spilling",
@@ -27,7 +27,8 @@ SPILL_LESS = Fix(
 )
 
 
-def check(code: CompiledKernel) -> Iterator[Located]:
+@rule(name="LocalMemory", scope="code", order=40)
+def check(code: CompiledKernel) -> Iterator[Finding]:
     uses = f"Each thread has {code.local_bytes:,} bytes there."
     if spills := list(marked(code, "spill")):
         line, most = max(spills, key=lambda found: (found[0].line is not None, found[1]))
@@ -41,7 +42,7 @@ def check(code: CompiledKernel) -> Iterator[Located]:
             f"With {code.registers_per_thread} registers ({cap}), values spill to local memory: "
             f"{total} move them, {most:,} on this line. {uses}"
         )
-        yield Located(Verdict("Register Spills", message, SPILL_LESS), line)
+        yield Finding(title="Register Spills", message=message, fix=SPILL_LESS, **at(line))
     for line, _ in marked(code, "local_array"):
         message = f"This line uses a local array that is in local memory, not in registers. {uses}"
-        yield Located(Verdict("Local Array", message, KEEP_IN_REGISTERS), line)
+        yield Finding(title="Local Array", message=message, fix=KEEP_IN_REGISTERS, **at(line))

@@ -1,9 +1,18 @@
 """Rules on the vector units that CPU kernels use. They need `profile(cpu=True)`.
 
-One file per rule, with `NAME` and `check`. Its docstring and its fixes make up its section of
-docs/rules.md.
+Each rule is one file. Its docstring and its fixes make up its section of docs/rules.md.
 """
 
-from kernelprof.rules.cpu import narrow_vectors, scalar_kernel
+from typing import NamedTuple
 
-MODULES = (scalar_kernel, narrow_vectors)
+from kernelprof.model.cpu import Mix, Unit
+
+
+class CpuKernel(NamedTuple):
+    """A decorated function that ran on the CPU for long enough to be judged."""
+
+    name: str
+    #: The samples of its own code, without those of the decorated kernels that it calls.
+    mix: Mix
+    #: The vector units that the processor has.
+    available: tuple[Unit, ...]

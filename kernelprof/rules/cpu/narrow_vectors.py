@@ -6,13 +6,14 @@ hashes and ciphers, are left alone. On a processor with AMX, the rule also finds
 multiplies int8 or BF16 matrices without it.
 """
 
-from collections.abc import Collection
+from collections.abc import Iterator
 
 from kernelprof.model.cpu import UNIT_NAMES, Mix, Site, Unit
-from kernelprof.rules.cpu import places
-from kernelprof.rules.rule import Fix, Verdict
+from kernelprof.model.finding import Finding
+from kernelprof.rules.cpu import CpuKernel, places
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix
 
-NAME = "NarrowVectors"
 TITLE = "Widest Vector Unit Idle"
 
 LEAST_VECTOR, MOST_WIDEST, MOST_MEMORY, LEAST_MATRIX = 0.4, 0.05, 2 / 3, 0.25
@@ -62,32 +63,34 @@ def _fix(narrow: Mix, bits: int) -> Fix:
     return BUILD_FOR_THIS_CPU
 
 
-def check(mix: Mix, available: Collection[Unit]) -> Verdict | None:
+@rule(name="NarrowVectors", scope="cpu", order=20)
+def check(kernel: CpuKernel) -> Iterator[Finding]:
+    mix, available = kernel.mix, kernel.available
     if mix.shares["amx"] or "avx" not in available:
-        return None
+        return
     matrix = mix.where(lambda site: site.family in _MATRIX)
     if "amx" in available and matrix.samples >= LEAST_MATRIX * mix.samples:
-        return Verdict(
-            TITLE,
-            f"{matrix.samples / mix.samples:.0%} of its time is in int8 or BF16 dot products, most "
-            f"in {places.hottest(matrix)}, and none in AMX, which this processor has.",
-            ALLOW_AMX,
+        yield Finding(
+            title=TITLE,
+            message=f"{matrix.samples / mix.samples:.0%} of its time is in int8 or BF16 dot "
+            f"products, most in {places.hottest(matrix)}, and none in AMX, which this processor "
+            "has.",
+            fix=ALLOW_AMX,
         )
+        return
     unit: Unit = "avx512" if "avx512" in available else "avx"
     widest = 512 if unit == "avx512" else 256
     narrow = mix.where(lambda site: _could_be_wider(site) and site.bits != widest)
     if narrow.samples < LEAST_VECTOR * mix.samples or mix.widths.get(widest, 0) >= MOST_WIDEST:
-        return None
+        return
     bits = next(iter(narrow.widths))
     moves_data = narrow.share(lambda site: site.memory) > MOST_MEMORY
     if moves_data and bits == 256:
-        return None
-    return Verdict(
-        TITLE,
+        return
+    message = (
         f"{narrow.samples / mix.samples:.0%} of its time is on vectors of mostly {bits} bits, most "
         f"in {places.hottest(narrow)}, though this processor's {UNIT_NAMES[unit]} has {widest}."
-        + " It is mostly loads and stores, so only data in the cache would gain."
-        * moves_data,
-        _fix(narrow, bits),
-        symptom=moves_data,
     )
+    if moves_data:
+        message += " It is mostly loads and stores, so only data in the cache would gain."
+    yield Finding(title=TITLE, message=message, fix=_fix(narrow, bits), minor=moves_data)

@@ -6,13 +6,13 @@ point is a minor finding, as searching and hashing seldom vectorise. Libraries' 
 NumPy's pairwise sums are left alone.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterator
 
-from kernelprof.model.cpu import SCALAR_FLOAT, Mix, Site, Unit
-from kernelprof.rules.cpu import places
-from kernelprof.rules.rule import Fix, Verdict
-
-NAME = "ScalarKernel"
+from kernelprof.model.cpu import SCALAR_FLOAT, Site
+from kernelprof.model.finding import Finding
+from kernelprof.rules.cpu import CpuKernel, places
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix
 
 MOST_VECTOR, LEAST_CAUSE, LEAST_FLOAT = 0.2, 0.4, 0.2
 
@@ -61,20 +61,19 @@ _CAUSES: tuple[tuple[Callable[[Site], bool], str, Fix], ...] = (
 )
 
 
-def check(mix: Mix, available: Collection[Unit]) -> Verdict | None:
+@rule(name="ScalarKernel", scope="cpu", order=10)
+def check(kernel: CpuKernel) -> Iterator[Finding]:
+    mix = kernel.mix
     vector = mix.share(lambda site: site.unit != "scalar")
     if vector >= MOST_VECTOR:
-        return None
+        return
     for test, where, fix in _CAUSES:
         if (share := mix.share(test)) >= LEAST_CAUSE:
-            is_integer = fix is FREE_THE_LOOP and mix.share(_is_float) < LEAST_FLOAT
-            return Verdict(
-                "Hot Kernel Stays Scalar",
+            message = (
                 f"{1 - vector:.0%} of its time is in scalar code, and {share:.0%} in {where}: "
                 f"most in {places.hottest(mix.where(test))}."
-                + " Little of it is floating point, so it may not vectorise."
-                * is_integer,
-                fix,
-                symptom=is_integer,
             )
-    return None
+            if minor := fix is FREE_THE_LOOP and mix.share(_is_float) < LEAST_FLOAT:
+                message += " Little of it is floating point, so it may not vectorise."
+            yield Finding(title="Hot Kernel Stays Scalar", message=message, fix=fix, minor=minor)
+            return

@@ -1,44 +1,71 @@
-"""One file per rule. Its docstring and its fixes make up its section of docs/rules.md."""
+"""Rules on one launch's metrics, and the subject that they are given.
 
-from kernelprof.rules.launch import (
-    achieved_occupancy,
-    cpi_stall,
-    fp_instructions,
-    high_pipe_utilization,
-    issue_slot_utilization,
-    launch_configuration,
-    memory_aperture_usage,
-    memory_cache_access_pattern,
-    memory_l2_compression,
-    shared_memory_conflicts,
-    slow_pipe_limiter,
-    sol_bottleneck,
-    sol_fp_roofline,
-    theoretical_occupancy,
-    thread_divergence,
-    uncoalesced_global_access,
-    uncoalesced_shared_access,
-    workload_imbalance,
-)
+Each rule is one file. Its docstring and its fixes make up its section of docs/rules.md.
+"""
 
-#: Of two findings with the same gain, that of the earlier rule comes first.
-MODULES = (
-    sol_bottleneck,
-    uncoalesced_global_access,
-    memory_cache_access_pattern,
-    shared_memory_conflicts,
-    uncoalesced_shared_access,
-    memory_aperture_usage,
-    launch_configuration,
-    theoretical_occupancy,
-    achieved_occupancy,
-    cpi_stall,
-    thread_divergence,
-    workload_imbalance,
-    sol_fp_roofline,
-    fp_instructions,
-    high_pipe_utilization,
-    slow_pipe_limiter,
-    issue_slot_utilization,
-    memory_l2_compression,
-)
+from collections.abc import Iterable
+from typing import Self, TypedDict
+
+from kernelprof.hardware.launch_metrics import CAPABILITY
+from kernelprof.hardware.limits import Limits, Metrics
+from kernelprof.model.finding import SpeedupType
+from kernelprof.rules.rule import Need
+
+#: Stands in for an unknown chip, in the rules that do not depend on it.
+ANY_CHIP = (8, 0)
+
+NEEDS = {"compute_capability": Need(CAPABILITY, lambda launch: bool(launch.compute_capability))}
+
+
+def cc_of(capability: tuple[int, int] | None) -> int:
+    """The compute capability as one number, such as 89 for 8.9."""
+    major, minor = capability or ANY_CHIP
+    return 10 * major + minor
+
+
+class Launch(dict[str, float]):
+    """The values of one launch's metrics, by name."""
+
+    def __init__(self, metrics: Metrics, compute_capability: tuple[int, int] | None) -> None:
+        super().__init__(metrics)
+        self.compute_capability = compute_capability
+        self.cc = cc_of(compute_capability)
+        #: The load of each unit, and what a fix can gain under those loads.
+        self.limits = Limits(metrics)
+
+    def missing(self, names: Iterable[str]) -> list[str]:
+        """Those of the metrics that were not measured."""
+        return [name for name in names if name not in self]
+
+    def pick(self, names: Iterable[str]) -> dict[str, float]:
+        """The values of those of the metrics that were measured."""
+        return {name: self[name] for name in names if name in self}
+
+    def narrowed(self, names: Iterable[str]) -> Self:
+        """A copy that holds no other metrics."""
+        twin = type(self).__new__(type(self))
+        twin.update(self.pick(names))
+        vars(twin).update(vars(self))
+        return twin
+
+
+class Speedup(TypedDict, total=False):
+    """Nsight Compute's estimate, as keywords of `Finding`. One that is not positive is dropped."""
+
+    speedup_type: SpeedupType
+    speedup_percent: float
+
+
+def of_kernel(percent: float) -> Speedup:
+    """A speedup in percent of the whole kernel's time."""
+    return {"speedup_type": "global", "speedup_percent": percent}
+
+
+def of_unit(percent: float) -> Speedup:
+    """A speedup in percent of one unit's time."""
+    return {"speedup_type": "local", "speedup_percent": percent}
+
+
+def weighted(fraction: float, load: float | None) -> Speedup:
+    """A fraction of a unit's time, as a share of the kernel's if the unit's load is known."""
+    return of_unit(100 * fraction) if load is None else of_kernel(fraction * load)

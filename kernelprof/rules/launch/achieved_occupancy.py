@@ -4,13 +4,15 @@ Blocks that finish at once, or whose warps finish unevenly, leave slots empty un
 starts.
 """
 
+from collections.abc import Iterator
+
 from kernelprof.hardware.launch_metrics import THEORETICAL_PERCENT
 from kernelprof.hardware.metric_names import OF_ACTIVE
-from kernelprof.model.finding import Skipped
+from kernelprof.model.finding import Finding
+from kernelprof.rules.launch import Launch
 from kernelprof.rules.launch.issue_slot_utilization import capped, gain_from_more_warps
-from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent
-
-NAME = "AchievedOccupancy"
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix
 
 GAP_POINTS = 10
 
@@ -27,23 +29,18 @@ LONGER_BLOCKS = Fix(
 )
 
 
-def _check(launch: Launch) -> Results:
-    if missing := absent(NEEDED, launch.metrics):
-        yield Skipped(NAME, missing)
-        return
-    achieved, possible = launch.metrics[ACHIEVED], launch.metrics[THEORETICAL_PERCENT]
+@rule(name="AchievedOccupancy", order=90, metrics=NEEDED, triage=[ACHIEVED])
+def check(launch: Launch) -> Iterator[Finding]:
+    achieved, possible = launch[ACHIEVED], launch[THEORETICAL_PERCENT]
     if possible - achieved > GAP_POINTS:
         shortfall = 1 - achieved / possible
-        yield Verdict(
-            "Low Achieved Occupancy",
-            f"On average {achieved:.0f}% of the warp slots are in use, though the launch allows "
-            f"{possible:.0f}%.",
-            LONGER_BLOCKS,
-            gain_from_more_warps(launch, shortfall),
-            capped(launch, 100 * shortfall),
-            (ACHIEVED,),
-            NEEDED,
+        yield Finding(
+            title="Low Achieved Occupancy",
+            message=f"On average {achieved:.0f}% of the warp slots are in use, though the launch "
+            f"allows {possible:.0f}%.",
+            fix=LONGER_BLOCKS,
+            expected_gain_percent=gain_from_more_warps(launch, shortfall),
+            focus_metrics=[ACHIEVED],
+            evidence=launch.pick(NEEDED),
+            **capped(launch, 100 * shortfall),
         )
-
-
-RULE = Rule(NAME, lambda cc: NEEDED, _check, triage=lambda cc: (ACHIEVED,))

@@ -4,8 +4,11 @@
 The title names the reason, as in *Long Scoreboard Stalls*, and the message says what it means.
 """
 
+from collections.abc import Iterator
+
 from kernelprof.hardware.limits import HAS_HEADROOM, Condition
-from kernelprof.model.finding import Skipped
+from kernelprof.model.finding import Finding, Skipped
+from kernelprof.rules.launch import Launch
 from kernelprof.rules.launch.issue_slot_utilization import ISSUE_RATE, capped
 from kernelprof.rules.launch.sol_bottleneck import (
     FEWER_ACCESSES,
@@ -13,9 +16,8 @@ from kernelprof.rules.launch.sol_bottleneck import (
     MORE_BLOCKS,
     MORE_IN_FLIGHT,
 )
-from kernelprof.rules.rule import Fix, FollowUp, Launch, Results, Rule, Verdict, absent
-
-NAME = "CPIStall"
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix, FollowUp, lacks
 
 HEALTHY_ISSUE_RATE = 0.8
 LARGE_SHARE = 0.3
@@ -99,45 +101,39 @@ STALLS = {f"smsp__average_warps_issue_stalled_{r}_per_issue_active.ratio": r for
 _OPTIONAL = ("imc_miss", "long_scoreboard", "mio_throttle", "gmma")
 _EXPECTED = [name for name, reason in STALLS.items() if reason not in _OPTIONAL]
 _FIXABLE = [name for name, reason in STALLS.items() if REASONS[reason][1]]
+_ISSUES_SELDOM = Condition([ISSUE_RATE], high=HEALTHY_ISSUE_RATE)
 
 
-def _stall(launch: Launch, metric: str) -> Verdict:
+def _stall(launch: Launch, metric: str) -> Finding:
     cause, fix = REASONS[STALLS[metric]]
     reason = STALLS[metric].replace("gmma", "warpgroup_arrive")
-    share = launch.metrics[metric] / launch.metrics[LATENCY]
-    return Verdict(
-        f"{reason.replace('_', ' ').title()} Stalls",
-        f"Warps spend {min(share, 1):.0%} of their time waiting {cause}.",
-        fix,
-        launch.limits.less_waiting(min(share, 1)) if fix else None,
-        capped(launch, 100 * share),
-        (ISSUE_RATE, f"smsp_average_{reason}"),
-        (metric, LATENCY),
-        symptom=fix is None,
+    share = launch[metric] / launch[LATENCY]
+    return Finding(
+        title=f"{reason.replace('_', ' ').title()} Stalls",
+        message=f"Warps spend {min(share, 1):.0%} of their time waiting {cause}.",
+        fix=fix,
+        expected_gain_percent=launch.limits.less_waiting(min(share, 1)) if fix else None,
+        focus_metrics=[ISSUE_RATE, f"smsp_average_{reason}"],
+        evidence=launch.pick([metric, LATENCY]),
+        minor=fix is None,
+        **capped(launch, 100 * share),
     )
 
 
-def _check(launch: Launch) -> Results:
-    metrics = launch.metrics
-    if missing := absent((ISSUE_RATE, LATENCY), metrics):
-        yield Skipped(NAME, missing + absent(_EXPECTED, metrics))
-        return
-    if missing := absent(_EXPECTED, metrics):
-        yield Skipped(NAME, missing, partial=any(name in metrics for name in STALLS))
-    if metrics[ISSUE_RATE] < HEALTHY_ISSUE_RATE and (latency := metrics[LATENCY]):
-        large = [name for name in STALLS if metrics.get(name, 0) / latency > LARGE_SHARE]
-        for name in sorted(large, key=metrics.__getitem__, reverse=True):
-            yield _stall(launch, name)
-
-
-RULE = Rule(
-    NAME,
-    lambda cc: (ISSUE_RATE, LATENCY, *STALLS),
-    _check,
-    triage=lambda cc: (ISSUE_RATE,),
-    follow_ups=lambda cc: [
-        FollowUp(
-            (LATENCY, *_FIXABLE), (HAS_HEADROOM, Condition([ISSUE_RATE], high=HEALTHY_ISSUE_RATE))
-        )
-    ],
+@rule(
+    name="CPIStall",
+    order=100,
+    optional=[ISSUE_RATE, LATENCY, *STALLS],
+    triage=[ISSUE_RATE],
+    follow_ups=[FollowUp([LATENCY, *_FIXABLE], [HAS_HEADROOM, _ISSUES_SELDOM])],
 )
+def check(launch: Launch) -> Iterator[Finding | Skipped]:
+    if missing := launch.missing((ISSUE_RATE, LATENCY)):
+        yield lacks(missing + launch.missing(_EXPECTED))
+        return
+    if missing := launch.missing(_EXPECTED):
+        yield lacks(missing, partial=any(name in launch for name in STALLS))
+    if launch[ISSUE_RATE] < HEALTHY_ISSUE_RATE and (latency := launch[LATENCY]):
+        large = [name for name in STALLS if launch.get(name, 0) / latency > LARGE_SHARE]
+        for name in sorted(large, key=launch.__getitem__, reverse=True):
+            yield _stall(launch, name)

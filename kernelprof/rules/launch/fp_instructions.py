@@ -4,13 +4,15 @@ It fires when they are over a fifth of the float32, or of the float64, arithmeti
 per opcode are used if it has them; otherwise, and in live profiles, the counts per thread.
 """
 
+from collections.abc import Iterator
+
 from kernelprof.hardware import limits
-from kernelprof.model.finding import Skipped
+from kernelprof.model.finding import Finding, Skipped
+from kernelprof.rules.launch import Launch, weighted
 from kernelprof.rules.launch.high_pipe_utilization import FMA, FP64, pipe_load
 from kernelprof.rules.launch.sol_fp_roofline import rates
-from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent, weighted
-
-NAME = "FPInstructions"
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix, lacks
 
 NOTABLE_SAVING = 0.1
 
@@ -32,16 +34,16 @@ OPCODES = [name for _, opcodes, *_ in _PRECISIONS for name in opcodes]
 RATES = [*rates("f"), *rates("d")]
 
 
-def _check(launch: Launch) -> Results:
-    metrics = launch.metrics
-    by_opcode = any(name in metrics for name in OPCODES)
-    if not by_opcode and (missing := absent(RATES, metrics)):
-        yield Skipped(NAME, missing, partial=any(not absent(p[2], metrics) for p in _PRECISIONS))
+@rule(name="FPInstructions", order=140, optional=[*OPCODES, *RATES], triage=RATES)
+def check(launch: Launch) -> Iterator[Finding | Skipped]:
+    by_opcode = any(name in launch for name in OPCODES)
+    if not by_opcode and (missing := launch.missing(RATES)):
+        yield lacks(missing, partial=any(not launch.missing(p[2]) for p in _PRECISIONS))
     for bits, opcodes, per_thread, pipe, unit in _PRECISIONS:
         names = opcodes if by_opcode else per_thread
-        if not by_opcode and absent(names, metrics):
+        if not by_opcode and launch.missing(names):
             continue
-        adds, multiplies, fused = (metrics.get(name, 0) for name in names)
+        adds, multiplies, fused = (launch.get(name, 0) for name in names)
         separate = adds + multiplies
         saving = separate / (separate + fused) / 2 if separate else 0
         if saving > NOTABLE_SAVING:
@@ -49,15 +51,13 @@ def _check(launch: Launch) -> Results:
             counts = [PER_OPCODE] if by_opcode else list(names)
             # Only an add and a multiply make a pair.
             pairs = min(adds, multiplies) / (separate + fused)
-            yield Verdict(
-                f"FP{bits} Non-Fused Instructions",
-                f"{2 * saving:.0%} of the float{bits} instructions are lone adds or multiplies.",
-                FUSE,
-                launch.limits.less_work({unit: pairs}),
-                weighted(saving, load),
-                counts if load is None else [*counts, pipe],
-                names,
+            yield Finding(
+                title=f"FP{bits} Non-Fused Instructions",
+                message=f"{2 * saving:.0%} of the float{bits} instructions are lone adds or "
+                "multiplies.",
+                fix=FUSE,
+                expected_gain_percent=launch.limits.less_work({unit: pairs}),
+                focus_metrics=counts if load is None else [*counts, pipe],
+                evidence=launch.pick(names),
+                **weighted(saving, load),
             )
-
-
-RULE = Rule(NAME, lambda cc: (*OPCODES, *RATES), _check, triage=lambda cc: RATES)

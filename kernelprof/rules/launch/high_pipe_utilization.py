@@ -16,7 +16,8 @@ from collections.abc import Iterator
 
 from kernelprof.hardware.limits import BOUND_PERCENT, Metrics
 from kernelprof.hardware.metric_names import OF_ACTIVE
-from kernelprof.model.finding import Skipped
+from kernelprof.model.finding import Finding
+from kernelprof.rules.launch import Launch, of_unit
 from kernelprof.rules.launch.cpi_stall import HEALTHY_ISSUE_RATE
 from kernelprof.rules.launch.issue_slot_utilization import ISSUE_RATE
 from kernelprof.rules.launch.sol_bottleneck import (
@@ -26,9 +27,7 @@ from kernelprof.rules.launch.sol_bottleneck import (
     USE_FLOAT32,
     USE_TENSOR_CORES,
 )
-from kernelprof.rules.rule import Launch, Results, Rule, Verdict, absent
-
-NAME = "HighPipeUtilization"
+from kernelprof.rules.registry import rule
 
 LOW, HIGH, VERY_HIGH = 20, 60, 80
 FEW_SLOW_INSTRUCTIONS, MANY_FAST_INSTRUCTIONS = 0.3, 0.7
@@ -68,7 +67,7 @@ def _version(cc: int) -> str:
 
 @functools.cache
 def _pipes(cc: int) -> dict[str, str]:
-    """Metric name to pipe name."""
+    """The names of the chip's pipes, by the metric of their load."""
     pipes = {
         _cycles("alu"): "ALU",
         FMA: "FMA",
@@ -149,54 +148,62 @@ def _instruction_mix(use: float, metrics: Metrics, cc: int) -> Iterator[str]:
 
 
 def pipe_load(launch: Launch, pipe: str) -> float | None:
-    """What this rule hands down for FMA or FP64, which it does only if it has both."""
-    return launch.metrics[pipe] if FMA in launch.metrics and FP64 in launch.metrics else None
-
-
-def _check(launch: Launch) -> Results:
-    metrics, cc = launch.metrics, launch.cc
-    if missing := absent([FMA, FP64], metrics):
-        yield Skipped(NAME, missing)
-        return
-    winner = _busiest(_pipes(cc), metrics)
-    if winner is None:
-        return
-    pipe, use = _pipes(cc)[winner], metrics[winner]
-    work = _shared_work(cc) if pipe == "Shared" else WORK[pipe]
-    message = f"The busiest pipe is {pipe} ({work}), in use on {use:.1f}% of active cycles."
-    if use < LOW:
-        message += (
-            " Arithmetic is not the limit: the kernel waits for memory, or has too few warps."
-        )
-        yield Verdict(
-            "Low Utilization", message, speedup=("local", 100 - use), focus=[winner], symptom=True
-        )
-        return
-    if pipe in ("Tensor", "Shared"):
-        subpipes = _tensor_subpipes(cc) | ({FP64: "FP64"} if pipe == "Shared" else {})
-        if busiest := _busiest(subpipes, metrics):
-            message += (
-                f" Within it, the {subpipes[busiest]} sub-pipe leads ({metrics[busiest]:.1f}%)."
-            )
-            # Half-precision arithmetic shares the pipe too, and has no counter of its own.
-            if metrics[busiest] >= use / 2:
-                pipe = "FP64" if busiest == FP64 else "Tensor"
-    if use < HIGH:
-        message += " No pipe holds the kernel back."
-        yield Verdict("Balanced", message, severity="ok", evidence=[winner])
-        return
-    yield Verdict(
-        "High Utilization" if use < VERY_HIGH else "Very High Utilization",
-        " ".join([message, *_instruction_mix(use, metrics, cc)]),
-        REMEDIES.get(pipe, NARROWER_MATRICES),
-        focus=[winner],
-        # A pipe can be busy while its multiprocessor is, in a launch that leaves many idle.
-        symptom=launch.limits.complete and launch.limits.peak < BOUND_PERCENT,
-    )
+    """The load of the FMA or the FP64 pipe. Nsight Compute uses it only if both were measured."""
+    return launch[pipe] if FMA in launch and FP64 in launch else None
 
 
 def _metrics(cc: int) -> list[str]:
     return [*_pipes(cc), *_tensor_subpipes(cc), *_instruction_pipes(cc), ISSUE_RATE]
 
 
-RULE = Rule(NAME, _metrics, _check, triage=lambda cc: list(_pipes(cc)), by_chip=True)
+@rule(
+    name="HighPipeUtilization",
+    order=150,
+    needs="compute_capability",
+    metrics=[FMA, FP64],
+    optional=_metrics,
+    triage=lambda cc: list(_pipes(cc)),
+)
+def check(launch: Launch) -> Iterator[Finding]:
+    cc = launch.cc
+    winner = _busiest(_pipes(cc), launch)
+    if winner is None:
+        return
+    pipe, use = _pipes(cc)[winner], launch[winner]
+    work = _shared_work(cc) if pipe == "Shared" else WORK[pipe]
+    message = f"The busiest pipe is {pipe} ({work}), in use on {use:.1f}% of active cycles."
+    if use < LOW:
+        message += (
+            " Arithmetic is not the limit: the kernel waits for memory, or has too few warps."
+        )
+        yield Finding(
+            title="Low Utilization",
+            message=message,
+            focus_metrics=[winner],
+            minor=True,
+            **of_unit(100 - use),
+        )
+        return
+    if pipe in ("Tensor", "Shared"):
+        subpipes = _tensor_subpipes(cc) | ({FP64: "FP64"} if pipe == "Shared" else {})
+        if busiest := _busiest(subpipes, launch):
+            message += (
+                f" Within it, the {subpipes[busiest]} sub-pipe leads ({launch[busiest]:.1f}%)."
+            )
+            # Half-precision arithmetic shares the pipe too, and has no counter of its own.
+            if launch[busiest] >= use / 2:
+                pipe = "FP64" if busiest == FP64 else "Tensor"
+    if use < HIGH:
+        message += " No pipe holds the kernel back."
+        yield Finding(
+            title="Balanced", severity="ok", message=message, evidence=launch.pick([winner])
+        )
+        return
+    yield Finding(
+        title="High Utilization" if use < VERY_HIGH else "Very High Utilization",
+        message=" ".join([message, *_instruction_mix(use, launch, cc)]),
+        fix=REMEDIES.get(pipe, NARROWER_MATRICES),
+        focus_metrics=[winner],
+        # A pipe can be busy while its multiprocessor is, in a launch that leaves many idle.
+        minor=launch.limits.complete and launch.limits.peak < BOUND_PERCENT,
+    )

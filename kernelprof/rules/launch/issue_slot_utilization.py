@@ -4,11 +4,12 @@ This is a symptom, with no gain of its own: the occupancy and stall rules name t
 speedup caps theirs.
 """
 
-from kernelprof.hardware.limits import COMPUTE, MEMORY
-from kernelprof.model.finding import Skipped
-from kernelprof.rules.rule import Launch, Results, Rule, Speedup, Verdict
+from collections.abc import Iterator
 
-NAME = "IssueSlotUtilization"
+from kernelprof.hardware.limits import COMPUTE, MEMORY
+from kernelprof.model.finding import Finding
+from kernelprof.rules.launch import Launch, Speedup, of_kernel, of_unit
+from kernelprof.rules.registry import rule
 
 LOW_ISSUE_RATE = 0.6
 
@@ -17,46 +18,45 @@ ACTIVE, ELIGIBLE = (f"smsp__warps_{state}.avg.per_cycle_active" for state in ("a
 
 
 def _speedup(launch: Launch) -> float | None:
-    metrics = launch.metrics
-    if metrics.get(ISSUE_RATE, LOW_ISSUE_RATE) >= LOW_ISSUE_RATE:
+    if launch.get(ISSUE_RATE, LOW_ISSUE_RATE) >= LOW_ISSUE_RATE:
         return None
-    unused = 100 * (1 - metrics[ISSUE_RATE])
+    unused = 100 * (1 - launch[ISSUE_RATE])
     if launch.limits.complete:
-        return min(unused, 100 - max(metrics[COMPUTE], metrics[MEMORY]))
+        return min(unused, 100 - max(launch[COMPUTE], launch[MEMORY]))
     return unused
 
 
 def capped(launch: Launch, percent: float) -> Speedup:
-    """The speedup of a child rule."""
+    """The speedup of a rule that names a cause of idle issue slots, capped at this rule's."""
     most = _speedup(launch)
-    return ("local", percent) if most is None else ("global", min(percent, most))
+    return of_unit(percent) if most is None else of_kernel(min(percent, most))
 
 
 def gain_from_more_warps(launch: Launch, fraction: float) -> float | None:
-    """Schedulers that already issue at a good rate have no use for them."""
-    starved = launch.metrics.get(ISSUE_RATE, 0) < LOW_ISSUE_RATE
+    """More warps gain nothing where schedulers already issue at a good rate."""
+    starved = launch.get(ISSUE_RATE, 0) < LOW_ISSUE_RATE
     return launch.limits.less_waiting(fraction if starved else 0)
 
 
-def _check(launch: Launch) -> Results:
-    metrics = launch.metrics
-    if ISSUE_RATE not in metrics:
-        yield Skipped(NAME, [ISSUE_RATE])
-    elif (speedup := _speedup(launch)) is not None:
-        message = f"Each scheduler issues on only {metrics[ISSUE_RATE]:.0%} of its cycles."
-        if ACTIVE in metrics and ELIGIBLE in metrics:
-            message += (
-                f" Of the {metrics[ACTIVE]:.1f} warps that it holds on average, "
-                f"{metrics[ELIGIBLE]:.2f} are ready to run."
-            )
-        yield Verdict(
-            "Idle Issue Slots", message, None, None, ("local", speedup), (ISSUE_RATE,), symptom=True
-        )
-
-
-RULE = Rule(
-    NAME,
-    lambda cc: (ISSUE_RATE, ACTIVE, ELIGIBLE),
-    _check,
-    triage=lambda cc: (ISSUE_RATE,),
+@rule(
+    name="IssueSlotUtilization",
+    order=170,
+    metrics=[ISSUE_RATE],
+    optional=[ACTIVE, ELIGIBLE],
+    triage=[ISSUE_RATE],
 )
+def check(launch: Launch) -> Iterator[Finding]:
+    if (speedup := _speedup(launch)) is not None:
+        message = f"Each scheduler issues on only {launch[ISSUE_RATE]:.0%} of its cycles."
+        if ACTIVE in launch and ELIGIBLE in launch:
+            message += (
+                f" Of the {launch[ACTIVE]:.1f} warps that it holds on average, "
+                f"{launch[ELIGIBLE]:.2f} are ready to run."
+            )
+        yield Finding(
+            title="Idle Issue Slots",
+            message=message,
+            focus_metrics=[ISSUE_RATE],
+            minor=True,
+            **of_unit(speedup),
+        )

@@ -11,14 +11,17 @@ tail's empty slots, and no more than the multiprocessors were measured to idle.
 """
 
 import math
+from collections.abc import Iterator
 
 from kernelprof.hardware.derived import SM_CYCLES
 from kernelprof.hardware.launch_metrics import BLOCK_SIZE, GRID_SIZE, MULTIPROCESSORS
 from kernelprof.hardware.limits import PER_INSTRUCTION, WAVES
 from kernelprof.hardware.occupancy import WARP
-from kernelprof.model.finding import Skipped
+from kernelprof.model.finding import Finding, Skipped
+from kernelprof.rules.launch import Launch, of_kernel
 from kernelprof.rules.launch.sol_bottleneck import MORE_BLOCKS
-from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix, lacks
 
 NAME = "LaunchConfiguration"
 
@@ -49,61 +52,66 @@ WHOLE_WAVES = Fix(
 )
 
 
-def block_size(launch: Launch, threads: float) -> Verdict:
+def _block_size(launch: Launch, threads: float) -> Finding:
     idle = (1 - threads % WARP / WARP) / math.ceil(threads / WARP)
     gains = (
         launch.limits.less_work(dict.fromkeys(PER_INSTRUCTION, idle)),
         launch.limits.less_waiting(idle),
     )
-    return Verdict(
-        "Block Size",
-        f"A block size of {threads:.0f} leaves {idle:.0%} of the warps' lanes unused.",
-        WHOLE_WARPS,
-        max((gain for gain in gains if gain is not None), default=None),
-        ("global", 100 * idle),
-        (BLOCK_SIZE,),
+    return Finding(
+        title="Block Size",
+        message=f"A block size of {threads:.0f} leaves {idle:.0%} of the warps' lanes unused.",
+        fix=WHOLE_WARPS,
+        expected_gain_percent=max((gain for gain in gains if gain is not None), default=None),
+        focus_metrics=[BLOCK_SIZE],
+        **of_kernel(100 * idle),
     )
 
 
-def _small_grid(launch: Launch, blocks: float, multiprocessors: float) -> Verdict:
+def _small_grid(launch: Launch, blocks: float, multiprocessors: float) -> Finding:
     idle = max(0, 1 - blocks / multiprocessors)
     effect = f"{idle:.0%} of them get no block" if idle else "some have no second block to turn to"
-    return Verdict(
-        "Small Grid",
-        f"With a grid of {blocks:.0f} for {multiprocessors:.0f} multiprocessors, {effect}.",
-        MORE_BLOCKS,
-        launch.limits.less_idling(idle),
-        ("global", 100 * idle),
-        (GRID_SIZE,),
-        (GRID_SIZE, MULTIPROCESSORS),
+    return Finding(
+        title="Small Grid",
+        message=f"With a grid of {blocks:.0f} for {multiprocessors:.0f} multiprocessors, {effect}.",
+        fix=MORE_BLOCKS,
+        expected_gain_percent=launch.limits.less_idling(idle),
+        focus_metrics=[GRID_SIZE],
+        evidence=launch.pick([GRID_SIZE, MULTIPROCESSORS]),
+        **of_kernel(100 * idle),
     )
 
 
-def _tail(launch: Launch, waves: float) -> Verdict:
+def _tail(launch: Launch, waves: float) -> Finding:
     idle = 1 - waves / math.ceil(waves)
-    if ACTIVE in launch.metrics and launch.metrics.get(ELAPSED):
-        idle = min(idle, 1 - launch.metrics[ACTIVE] / launch.metrics[ELAPSED])
-    return Verdict(
-        "Tail Effect",
-        f"The grid is {waves:.2f} waves of blocks, so the last wave leaves {1 - waves % 1:.0%} of "
-        "the GPU's block slots empty.",
-        WHOLE_WAVES,
-        launch.limits.less_idling(idle),
-        ("global", 100 / math.ceil(waves)),
-        (WAVES,),
+    if ACTIVE in launch and launch.get(ELAPSED):
+        idle = min(idle, 1 - launch[ACTIVE] / launch[ELAPSED])
+    return Finding(
+        title="Tail Effect",
+        message=f"The grid is {waves:.2f} waves of blocks, so the last wave leaves "
+        f"{1 - waves % 1:.0%} of the GPU's block slots empty.",
+        fix=WHOLE_WAVES,
+        expected_gain_percent=launch.limits.less_idling(idle),
+        focus_metrics=[WAVES],
+        **of_kernel(100 / math.ceil(waves)),
     )
 
 
-def _check(launch: Launch) -> Results:
-    threads, blocks, waves, multiprocessors = map(launch.metrics.get, SHAPE)
-    if missing := absent(SHAPE, launch.metrics):
-        yield Skipped(NAME, missing, partial=threads is not None)
+@rule(name=NAME, order=70, optional=[*SHAPE, ACTIVE, ELAPSED], triage=[ACTIVE, ELAPSED])
+def check(launch: Launch) -> Iterator[Finding | Skipped]:
+    threads, blocks, waves, multiprocessors = map(launch.get, SHAPE)
+    if missing := launch.missing(SHAPE):
+        yield lacks(missing, partial=threads is not None)
     if threads and threads % WARP:
-        yield block_size(launch, threads)
+        yield _block_size(launch, threads)
     if blocks and multiprocessors and blocks < 2 * multiprocessors:
         yield _small_grid(launch, blocks, multiprocessors)
     if waves and waves % 1 and 1 <= int(waves) <= MOST_WAVES_WITH_A_TAIL:
         yield _tail(launch, waves)
 
 
-RULE = Rule(NAME, lambda cc: (*SHAPE, ACTIVE, ELAPSED), _check, triage=lambda cc: (ACTIVE, ELAPSED))
+def before_launch(threads: int) -> Iterator[Finding]:
+    """What `inspect` can say of a block size with no measurement."""
+    if threads % WARP:
+        found = _block_size(Launch({}, None), threads)
+        yield Finding(NAME, found.title, message=found.message, fix=found.fix)

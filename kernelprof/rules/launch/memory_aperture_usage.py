@@ -5,14 +5,14 @@ on integrated GPUs, among which we count compute capability 11.0 and 12.1. A liv
 speedup, as CUPTI cannot add the link rates to a kernel's counters.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from kernelprof.hardware.limits import Metrics
 from kernelprof.hardware.metric_names import DRAM_RATE, OF_ELAPSED
-from kernelprof.model.finding import Skipped
-from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent
-
-NAME = "MemoryApertureUsage"
+from kernelprof.model.finding import Finding, Skipped
+from kernelprof.rules.launch import Launch, of_kernel
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix, lacks
 
 BUSY_L2_PERCENT = 50
 REMOTE_SHARE_PERCENT = 40
@@ -74,59 +74,41 @@ APERTURES = (
 )
 
 
-def _speedup(aperture: Aperture, share: float, metrics: Metrics) -> float | None:
+def _speedup(aperture: Aperture, share: float, launch: Launch) -> float | None:
     """The share of misses, times how much slower their link ran than DRAM."""
     link = max(
         (
-            sum(metrics[name] for name in rates)
+            sum(launch[name] for name in rates)
             for rates in aperture.links
-            if not absent(rates, metrics)
+            if not launch.missing(rates)
         ),
         default=0,
     )
-    dram = metrics.get(DRAM_RATE, 0)
+    dram = launch.get(DRAM_RATE, 0)
     return min(share, 100) * (1 - link / dram) if 0 < link < dram else None
 
 
-def _verdict(aperture: Aperture, share: float, launch: Launch) -> Verdict:
-    metrics, cc = launch.metrics, launch.cc
+def _finding(aperture: Aperture, share: float, launch: Launch) -> Finding:
+    cc = launch.cc
     message = (
-        f"The L2 cache runs at {metrics[L2_LOAD]:.1f}% of its peak, and {min(share, 100):.1f}% of "
+        f"The L2 cache runs at {launch[L2_LOAD]:.1f}% of its peak, and {min(share, 100):.1f}% of "
         f"its misses go to {aperture.place}, which is far slower than the device's own."
     )
     if cc >= 80:
         message += (
             " If it must stay there, a persisting L2 access policy can keep the hot part near."
         )
-    speedup = _speedup(aperture, share, metrics)
-    return Verdict(
-        aperture.title,
-        message,
-        aperture.fix,
-        launch.limits.less_waiting(min(share, 100) / 100) if speedup is None else speedup,
-        None if speedup is None else ("global", speedup),
-        [aperture.misses(cc)],
-        [aperture.misses(cc), MISSES, L2_LOAD],
+    speedup = _speedup(aperture, share, launch)
+    gain = launch.limits.less_waiting(min(share, 100) / 100) if speedup is None else speedup
+    return Finding(
+        title=aperture.title,
+        message=message,
+        fix=aperture.fix,
+        expected_gain_percent=gain,
+        focus_metrics=[aperture.misses(cc)],
+        evidence=launch.pick([aperture.misses(cc), MISSES, L2_LOAD]),
+        **of_kernel(speedup or 0),
     )
-
-
-def _check(launch: Launch) -> Results:
-    metrics, cc = launch.metrics, launch.cc
-    if cc in INTEGRATED_CHIPS:
-        return
-    measured = [aperture for aperture in APERTURES if aperture.misses(cc) in metrics]
-    missing = absent([L2_LOAD, MISSES], metrics)
-    if not measured:
-        missing += [aperture.misses(cc) for aperture in APERTURES]
-    missing_rates = absent([DRAM_RATE, *PCIE], metrics)
-    if missing or missing_rates:
-        yield Skipped(NAME, missing + missing_rates, partial=not missing)
-    if missing or metrics[L2_LOAD] <= BUSY_L2_PERCENT or not metrics[MISSES]:
-        return
-    for aperture in measured:
-        share = 100 * metrics[aperture.misses(cc)] / metrics[MISSES]
-        if share > REMOTE_SHARE_PERCENT:
-            yield _verdict(aperture, share, launch)
 
 
 def _metrics(cc: int) -> list[str]:
@@ -142,4 +124,21 @@ def _metrics(cc: int) -> list[str]:
     ]
 
 
-RULE = Rule(NAME, _metrics, _check, triage=_metrics, by_chip=True)
+@rule(name="MemoryApertureUsage", order=60, needs="compute_capability", optional=_metrics)
+def check(launch: Launch) -> Iterator[Finding | Skipped]:
+    cc = launch.cc
+    if cc in INTEGRATED_CHIPS:
+        return
+    measured = [aperture for aperture in APERTURES if aperture.misses(cc) in launch]
+    missing = launch.missing([L2_LOAD, MISSES])
+    if not measured:
+        missing += [aperture.misses(cc) for aperture in APERTURES]
+    missing_rates = launch.missing([DRAM_RATE, *PCIE])
+    if missing or missing_rates:
+        yield lacks(missing + missing_rates, partial=not missing)
+    if missing or launch[L2_LOAD] <= BUSY_L2_PERCENT or not launch[MISSES]:
+        return
+    for aperture in measured:
+        share = 100 * launch[aperture.misses(cc)] / launch[MISSES]
+        if share > REMOTE_SHARE_PERCENT:
+            yield _finding(aperture, share, launch)

@@ -11,11 +11,13 @@ that use no compressible memory, and the rule fires for them. The verdict is kep
 gain of 0: data that does not compress moves no faster in ordinary memory.
 """
 
-from kernelprof.model.finding import Skipped
-from kernelprof.rules.launch.uncoalesced_global_access import COALESCE
-from kernelprof.rules.rule import Fix, Launch, Results, Rule, Speedup, Verdict, absent
+from collections.abc import Iterator
 
-NAME = "MemoryL2Compression"
+from kernelprof.model.finding import Finding, Skipped
+from kernelprof.rules.launch import Launch, Speedup, of_kernel
+from kernelprof.rules.launch.uncoalesced_global_access import COALESCE
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix, lacks
 
 FIRST_CHIP = 80
 LOW_SUCCESS_PERCENT = 20
@@ -33,7 +35,7 @@ ORDINARY_MEMORY = Fix(
 
 
 def _compressor(cc: int) -> tuple[str, str]:
-    """Its input sectors and its success rate."""
+    """The metrics of the compressor's input sectors and of its success rate."""
     unit, stage = ("lrc", "ilc") if cc >= 90 else ("lts", "gcomp")
     return (
         f"{unit}__{stage}_input_sectors.sum",
@@ -41,35 +43,47 @@ def _compressor(cc: int) -> tuple[str, str]:
     )
 
 
-def _check(launch: Launch) -> Results:
-    metrics = launch.metrics
-    if launch.cc < FIRST_CHIP:
-        return
-    sent_name, success_name = _compressor(launch.cc)
-    if missing := absent((WRITTEN, SECTORS, sent_name), metrics):
-        yield Skipped(NAME, missing)
-        return
-    sent, success = metrics[sent_name], metrics.get(success_name, 100)
-    if not sent:
-        return
-    speedup: Speedup | None = None
-    focus = [success_name, DRAM_READS]
-    if metrics[SECTORS]:
-        focus.insert(1, sent_name)
-        speedup = (
-            "global",
-            (1 - success) * max(0, 1 - sent / metrics[SECTORS]) * metrics.get(DRAM_READS, 0),
-        )
-    if success < LOW_SUCCESS_PERCENT:
-        message = f"Only {success:.0f}% of the {sent:,.0f} sectors sent to the compressor compress."
-        yield Verdict("Low Compression Rate", message, ORDINARY_MEMORY, 0, speedup, focus)
-    if 0 < metrics[WRITTEN] < FEW_BYTES_PER_SECTOR * sent:
-        message = f"Only {metrics[WRITTEN] / sent:.1f} bytes are written per sector compressed."
-        yield Verdict("Access Pattern", message, COALESCE, None, speedup, focus, symptom=True)
-
-
 def _metrics(cc: int) -> list[str]:
     return [WRITTEN, SECTORS, DRAM_READS, *_compressor(cc)] if cc >= FIRST_CHIP else []
 
 
-RULE = Rule(NAME, _metrics, _check, by_chip=True)
+@rule(
+    name="MemoryL2Compression", order=180, needs="compute_capability", optional=_metrics, triage=()
+)
+def check(launch: Launch) -> Iterator[Finding | Skipped]:
+    if launch.cc < FIRST_CHIP:
+        return
+    sent_name, success_name = _compressor(launch.cc)
+    if missing := launch.missing((WRITTEN, SECTORS, sent_name)):
+        yield lacks(missing)
+        return
+    sent, success = launch[sent_name], launch.get(success_name, 100)
+    if not sent:
+        return
+    speedup: Speedup = {}
+    focus = [success_name, DRAM_READS]
+    if launch[SECTORS]:
+        focus.insert(1, sent_name)
+        speedup = of_kernel(
+            (1 - success) * max(0, 1 - sent / launch[SECTORS]) * launch.get(DRAM_READS, 0)
+        )
+    if success < LOW_SUCCESS_PERCENT:
+        message = f"Only {success:.0f}% of the {sent:,.0f} sectors sent to the compressor compress."
+        yield Finding(
+            title="Low Compression Rate",
+            message=message,
+            fix=ORDINARY_MEMORY,
+            expected_gain_percent=0,
+            focus_metrics=focus,
+            **speedup,
+        )
+    if 0 < launch[WRITTEN] < FEW_BYTES_PER_SECTOR * sent:
+        message = f"Only {launch[WRITTEN] / sent:.1f} bytes are written per sector compressed."
+        yield Finding(
+            title="Access Pattern",
+            message=message,
+            fix=COALESCE,
+            focus_metrics=focus,
+            minor=True,
+            **speedup,
+        )

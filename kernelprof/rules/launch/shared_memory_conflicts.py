@@ -4,12 +4,14 @@ Shared memory has 32 banks, each 4 bytes wide. Threads of a warp that use differ
 bank take turns, a wavefront each.
 """
 
+from collections.abc import Iterator
+
 from kernelprof.hardware.limits import L1, SHARED_LOAD, WORTHWHILE_PERCENT, Condition
 from kernelprof.hardware.metric_names import OF_ACTIVE
-from kernelprof.model.finding import Skipped
-from kernelprof.rules.rule import Fix, FollowUp, Launch, Results, Rule, Verdict, absent, weighted
-
-NAME = "SharedMemoryConflicts"
+from kernelprof.model.finding import Finding, Skipped
+from kernelprof.rules.launch import Launch, weighted
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix, FollowUp, lacks
 
 NOTABLE_SHARE = 0.1
 
@@ -26,6 +28,7 @@ _OPERATIONS = {
     for what, op in (("load", "ld"), ("store", "st"))
 }
 NEEDED = tuple(name for names in _OPERATIONS.values() for name in names)
+COUNTS = (*NEEDED, MATRIX_LOADS, ALL_WAVEFRONTS)
 
 PAD_THE_TILE = Fix(
     "pad the shared-memory tile",
@@ -40,41 +43,37 @@ PAD_THE_TILE = Fix(
 
 
 def gain_from_sparing(launch: Launch, wavefronts: float, total: float) -> float | None:
-    """If that many were gone. `total` stands in where the count of all was not measured."""
-    metrics, l1_load = launch.metrics, launch.limits.loads.get(L1)
-    shared = min(1, metrics.get(SHARED_LOAD, l1_load) / l1_load) if l1_load else 1
-    total = max(total, metrics.get(ALL_WAVEFRONTS, 0))
+    """The gain if that many wavefronts were gone. `total` is used if not all were counted."""
+    l1_load = launch.limits.loads.get(L1)
+    shared = min(1, launch.get(SHARED_LOAD, l1_load) / l1_load) if l1_load else 1
+    total = max(total, launch.get(ALL_WAVEFRONTS, 0))
     return launch.limits.less_work({L1: shared * min(1, wavefronts / total)})
 
 
-def _check(launch: Launch) -> Results:
-    metrics = launch.metrics
-    if missing := absent(NEEDED, metrics):
-        measured = any(not absent(names, metrics) for names in _OPERATIONS.values())
-        yield Skipped(NAME, missing, partial=measured)
-    for what, names in _OPERATIONS.items():
-        instructions, conflicts, wavefronts = (metrics.get(name, 0) for name in names)
-        if what == "load":
-            instructions += metrics.get(MATRIX_LOADS, 0)
-        if instructions and wavefronts and conflicts / wavefronts >= NOTABLE_SHARE:
-            share, load = conflicts / wavefronts, metrics.get(L1_ACTIVE_LOAD)
-            yield Verdict(
-                f"Shared {what.title()} Bank Conflicts",
-                f"Shared-memory {what}s take {wavefronts / instructions:.1f} wavefronts each, and "
-                f"{min(share, 1):.0%} of those are bank conflicts.",
-                PAD_THE_TILE,
-                gain_from_sparing(launch, conflicts, wavefronts),
-                weighted(share, load),
-                [names[1]] if load is None else [names[1], L1_ACTIVE_LOAD],
-                names[1:],
-            )
-
-
-_COUNTS = (*NEEDED, MATRIX_LOADS, ALL_WAVEFRONTS)
-
-RULE = Rule(
-    NAME,
-    lambda cc: (*_COUNTS, L1_ACTIVE_LOAD),
-    _check,
-    follow_ups=lambda cc: [FollowUp(_COUNTS, [Condition([SHARED_LOAD], low=WORTHWHILE_PERCENT)])],
+@rule(
+    name="SharedMemoryConflicts",
+    order=40,
+    optional=[*COUNTS, L1_ACTIVE_LOAD],
+    triage=(),
+    follow_ups=[FollowUp(COUNTS, [Condition([SHARED_LOAD], low=WORTHWHILE_PERCENT)])],
 )
+def check(launch: Launch) -> Iterator[Finding | Skipped]:
+    if missing := launch.missing(NEEDED):
+        measured = any(not launch.missing(names) for names in _OPERATIONS.values())
+        yield lacks(missing, partial=measured)
+    for what, names in _OPERATIONS.items():
+        instructions, conflicts, wavefronts = (launch.get(name, 0) for name in names)
+        if what == "load":
+            instructions += launch.get(MATRIX_LOADS, 0)
+        if instructions and wavefronts and conflicts / wavefronts >= NOTABLE_SHARE:
+            share, load = conflicts / wavefronts, launch.get(L1_ACTIVE_LOAD)
+            yield Finding(
+                title=f"Shared {what.title()} Bank Conflicts",
+                message=f"Shared-memory {what}s take {wavefronts / instructions:.1f} wavefronts "
+                f"each, and {min(share, 1):.0%} of those are bank conflicts.",
+                fix=PAD_THE_TILE,
+                expected_gain_percent=gain_from_sparing(launch, conflicts, wavefronts),
+                focus_metrics=[names[1]] if load is None else [names[1], L1_ACTIVE_LOAD],
+                evidence=launch.pick(names[1:]),
+                **weighted(share, load),
+            )

@@ -14,11 +14,16 @@ The fix is that of the busiest unit. Nsight Compute stays silent without its lis
 throughputs' parts, which no CSV has; this rule does not need it.
 """
 
+import functools
+from collections.abc import Iterator
+
 from kernelprof.hardware import limits
 from kernelprof.hardware.limits import BOUND_PERCENT, COMPUTE, MEMORY, WAVES
 from kernelprof.hardware.metric_names import DURATION
-from kernelprof.model.finding import Skipped
-from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent
+from kernelprof.model.finding import Finding, Skipped
+from kernelprof.rules.launch import Launch
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix, lacks
 
 NAME = "SOLBottleneck"
 
@@ -126,59 +131,59 @@ _REMEDIES = {
 
 
 def remedy(unit: limits.Unit) -> Fix:
-    """For a kernel that this unit bounds."""
+    """The fix for a kernel that this unit bounds."""
     return _REMEDIES.get(unit, FEWER_INSTRUCTIONS)
 
 
 def compute_load(launch: Launch) -> float | None:
-    """What this rule hands down to weigh its descendants' speedups."""
-    return launch.metrics[COMPUTE] if launch.limits.complete else None
+    """The compute throughput, by which Nsight Compute weighs other rules' speedups."""
+    return launch[COMPUTE] if launch.limits.complete else None
 
 
-def _check(launch: Launch) -> Results:
-    metrics, busiest = launch.metrics, launch.limits.busiest
-    if not launch.limits.complete or busiest is None:
-        yield Skipped(NAME, absent([COMPUTE, MEMORY], metrics))
-        return
-    compute, memory = metrics[COMPUTE], metrics[MEMORY]
-    verdict = Verdict(
-        "Balanced Throughput",
+@rule(
+    name=NAME,
+    order=10,
+    metrics=[COMPUTE, MEMORY],
+    optional=[*limits.METRICS, WAVES],
+    triage=[DURATION, *limits.PARTS, limits.SHARED_LOAD],
+)
+def check(launch: Launch) -> Iterator[Finding | Skipped]:
+    compute, memory, busiest = launch[COMPUTE], launch[MEMORY], launch.limits.busiest
+    assert busiest  # each throughput counts as a unit
+    message = (
         f"Compute runs at {compute:.1f}% of its peak and memory at {memory:.1f}%; "
-        f"{busiest.name} has the most to do.",
-        remedy(busiest),
-        evidence=(COMPUTE, MEMORY),
+        f"{busiest.name} has the most to do."
+    )
+    finding = functools.partial(
+        Finding, message=message, fix=remedy(busiest), evidence=launch.pick([COMPUTE, MEMORY])
     )
     if max(compute, memory) >= SATURATED_PERCENT:
-        verdict.title, verdict.severity = "High Throughput", "ok"
-        verdict.message += f" The kernel is at the {busiest.side} limit."
-    elif max(compute, memory) < BOUND_PERCENT and metrics.get(WAVES, 1) < 1:
-        verdict.title, verdict.fix, verdict.focus = "Small Grid", MORE_BLOCKS, (WAVES,)
-        verdict.message += f" The grid fills only {metrics[WAVES]:.1%} of the GPU's block slots."
-        verdict.gain = launch.limits.less_idling(1 - metrics[WAVES])
-        verdict.evidence = (WAVES, COMPUTE, MEMORY)
-    elif max(compute, memory) < BOUND_PERCENT:
-        verdict.title, verdict.fix, verdict.focus = (
-            "Latency Issue",
-            MORE_IN_FLIGHT,
-            (COMPUTE, MEMORY),
+        message += f" The kernel is at the {busiest.side} limit."
+        yield finding(title="High Throughput", severity="ok", message=message)
+    elif max(compute, memory) < BOUND_PERCENT and launch.get(WAVES, 1) < 1:
+        yield finding(
+            title="Small Grid",
+            message=f"{message} The grid fills only {launch[WAVES]:.1%} of the GPU's block slots.",
+            fix=MORE_BLOCKS,
+            expected_gain_percent=launch.limits.less_idling(1 - launch[WAVES]),
+            focus_metrics=[WAVES],
+            evidence=launch.pick([WAVES, COMPUTE, MEMORY]),
         )
-        verdict.message += " No unit is near its limit, so the time goes on waiting."
-        verdict.symptom = True
-        if WAVES not in metrics:
-            verdict.message += " A small grid would look the same, and its size is not known."
-            yield Skipped(NAME, [WAVES], partial=True)
+    elif max(compute, memory) < BOUND_PERCENT:
+        message += " No unit is near its limit, so the time goes on waiting."
+        if WAVES not in launch:
+            message += " A small grid would look the same, and its size is not known."
+            yield lacks([WAVES], partial=True)
+        yield finding(
+            title="Latency Issue",
+            message=message,
+            fix=MORE_IN_FLIGHT,
+            focus_metrics=[COMPUTE, MEMORY],
+            minor=True,
+        )
     elif compute - memory >= CLEAR_LEAD_POINTS:
-        verdict.title, verdict.focus = "High Compute Throughput", (COMPUTE,)
+        yield finding(title="High Compute Throughput", focus_metrics=[COMPUTE])
     elif memory - compute >= CLEAR_LEAD_POINTS:
-        verdict.title, verdict.focus = "High Memory Throughput", (MEMORY,)
+        yield finding(title="High Memory Throughput", focus_metrics=[MEMORY])
     else:
-        verdict.severity = "ok"
-    yield verdict
-
-
-RULE = Rule(
-    NAME,
-    lambda cc: (*limits.METRICS, WAVES),
-    _check,
-    triage=lambda cc: (DURATION, *limits.PARTS, limits.SHARED_LOAD),
-)
+        yield finding(title="Balanced Throughput", severity="ok")

@@ -7,19 +7,20 @@
 | Roofline Analysis | otherwise |
 """
 
+from collections.abc import Iterator
+
 from kernelprof.hardware import limits
-from kernelprof.model.finding import Skipped
+from kernelprof.model.finding import Finding
+from kernelprof.rules.launch import Launch, weighted
 from kernelprof.rules.launch.high_pipe_utilization import FP64, pipe_load
 from kernelprof.rules.launch.sol_bottleneck import FEWER_INSTRUCTIONS, USE_FLOAT32
-from kernelprof.rules.rule import Launch, Results, Rule, Verdict, absent, weighted
-
-NAME = "SOLFPRoofline"
+from kernelprof.rules.registry import rule
 
 HIGH_SHARE, NOTABLE_FP64_SHARE = 0.6, 0.15
 
 
 def rates(precision: str) -> tuple[str, ...]:
-    """Of adds, multiplies and fused multiply-adds; `precision` is "f" or "d"."""
+    """The metrics of adds, multiplies and fused multiply-adds; `precision` is "f" or "d"."""
     return tuple(
         f"smsp__sass_thread_inst_executed_op_{precision}{operation}_pred_on.sum.per_cycle_elapsed"
         for operation in ("add", "mul", "fma")
@@ -31,11 +32,9 @@ PEAKS = tuple(f"sm__sass_thread_inst_executed_op_{p}fma_pred_on.sum.peak_sustain
 NEEDED = (*PEAKS, *RATES_32, *RATES_64)
 
 
-def _check(launch: Launch) -> Results:
-    if missing := absent(NEEDED, launch.metrics):
-        yield Skipped(NAME, missing)
-        return
-    fma32, fma64, fadd, fmul, ffma, dadd, dmul, dfma = (launch.metrics[name] for name in NEEDED)
+@rule(name="SOLFPRoofline", order=130, metrics=NEEDED)
+def check(launch: Launch) -> Iterator[Finding]:
+    fma32, fma64, fadd, fmul, ffma, dadd, dmul, dfma = (launch[name] for name in NEEDED)
     if not fma32 or not fma64:
         return
     done32, done64 = fadd + fmul + 2 * ffma, dadd + dmul + 2 * dfma
@@ -46,19 +45,21 @@ def _check(launch: Launch) -> Results:
     )
     if share32 < HIGH_SHARE and share64 > NOTABLE_FP64_SHARE:
         cheaper = max(0, 1 - fma64 / fma32)
-        yield Verdict(
-            "FP64/32 Utilization",
-            message,
-            USE_FLOAT32,
-            launch.limits.less_work({limits.FP64: cheaper}),
-            weighted(done64 / (done32 + done64) * cheaper, pipe_load(launch, FP64)),
-            RATES_64 if cheaper else (),
-            RATES_64,
+        yield Finding(
+            title="FP64/32 Utilization",
+            message=message,
+            fix=USE_FLOAT32,
+            expected_gain_percent=launch.limits.less_work({limits.FP64: cheaper}),
+            focus_metrics=list(RATES_64) if cheaper else [],
+            evidence=launch.pick(RATES_64),
+            **weighted(done64 / (done32 + done64) * cheaper, pipe_load(launch, FP64)),
         )
     elif share32 > HIGH_SHARE and share64 > HIGH_SHARE:
-        yield Verdict("High FP Utilization", message, FEWER_INSTRUCTIONS, evidence=NEEDED)
+        yield Finding(
+            title="High FP Utilization",
+            message=message,
+            fix=FEWER_INSTRUCTIONS,
+            evidence=launch.pick(NEEDED),
+        )
     else:
-        yield Verdict("Roofline Analysis", message, severity="ok")
-
-
-RULE = Rule(NAME, lambda cc: NEEDED, _check, triage=lambda cc: NEEDED)
+        yield Finding(title="Roofline Analysis", severity="ok", message=message)

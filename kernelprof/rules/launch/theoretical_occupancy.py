@@ -8,17 +8,24 @@ then 0, as it is when schedulers already issue on 60% of their cycles. `inspect`
 measurement to go by, reports only 50% or less.
 """
 
+from collections.abc import Iterator
+
 from kernelprof.hardware.launch_metrics import MOST_WARPS, REGISTERS, THEORETICAL_WARPS
 from kernelprof.hardware.limits import WAVES
 from kernelprof.hardware.metric_names import BLOCK_LIMITS
-from kernelprof.model.finding import Skipped
+from kernelprof.hardware.occupancy import Occupancy
+from kernelprof.model.finding import Finding
+from kernelprof.rules.launch import Launch
 from kernelprof.rules.launch.issue_slot_utilization import capped, gain_from_more_warps
-from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix
 
 NAME = "TheoreticalOccupancy"
 
 TITLE = "Low Theoretical Occupancy"
 LOW_PERCENT = 80
+#: With no measurement to say that warps are lacking, a higher occupancy is not worth a finding.
+LOW_UNMEASURED = 0.5
 
 NEEDED = (THEORETICAL_WARPS, MOST_WARPS, *BLOCK_LIMITS.values())
 
@@ -58,32 +65,46 @@ _LIMITERS = {
 }
 
 
-def _check(launch: Launch) -> Results:
-    metrics = launch.metrics
-    if missing := absent(NEEDED, metrics):
-        yield Skipped(NAME, missing)
+@rule(name=NAME, order=80, metrics=NEEDED, optional=[REGISTERS, WAVES], triage=())
+def check(launch: Launch) -> Iterator[Finding]:
+    if 100 * launch[THEORETICAL_WARPS] >= LOW_PERCENT * launch[MOST_WARPS]:
         return
-    if 100 * metrics[THEORETICAL_WARPS] >= LOW_PERCENT * metrics[MOST_WARPS]:
-        return
-    occupancy = metrics[THEORETICAL_WARPS] / metrics[MOST_WARPS]
-    blocks = min(metrics[name] for name in _LIMITERS)
-    limiters = [name for name in _LIMITERS if metrics[name] == blocks]
+    occupancy = launch[THEORETICAL_WARPS] / launch[MOST_WARPS]
+    blocks = min(launch[name] for name in _LIMITERS)
+    limiters = [name for name in _LIMITERS if launch[name] == blocks]
     # Once the slots have run out, no saving of another resource can help.
     limiters = [name for name in limiters if _LIMITERS[name][1] is OTHER_BLOCK_SIZE] or limiters
     # More slots are of use only to blocks that now wait for a later wave.
-    waves = metrics.get(WAVES)
+    waves = launch.get(WAVES)
     gain = gain_from_more_warps(launch, 1 - max(occupancy, 1 / max(waves, 1))) if waves else None
-    yield Verdict(
-        TITLE,
-        f"At most {occupancy:.0%} of the warp slots can be filled: a multiprocessor has the "
-        f"{' and '.join(_LIMITERS[name][0] for name in limiters)} for only {blocks:.0f} of these "
-        "blocks.",
-        _LIMITERS[limiters[0]][1],
-        gain,
-        capped(launch, 100 * (1 - occupancy)),
-        (THEORETICAL_WARPS,),
-        (THEORETICAL_WARPS, MOST_WARPS, REGISTERS, *limiters),
+    yield Finding(
+        title=TITLE,
+        message=f"At most {occupancy:.0%} of the warp slots can be filled: a multiprocessor has "
+        f"the {' and '.join(_LIMITERS[name][0] for name in limiters)} for only {blocks:.0f} of "
+        "these blocks.",
+        fix=_LIMITERS[limiters[0]][1],
+        expected_gain_percent=gain,
+        focus_metrics=[THEORETICAL_WARPS],
+        evidence=launch.pick([THEORETICAL_WARPS, MOST_WARPS, REGISTERS, *limiters]),
+        **capped(launch, 100 * (1 - occupancy)),
     )
 
 
-RULE = Rule(NAME, lambda cc: (*NEEDED, REGISTERS, WAVES), _check)
+def before_launch(threads: int, occupancy: Occupancy) -> Iterator[Finding]:
+    """What `inspect` can say of a kernel's occupancy with no measurement."""
+    if occupancy.fraction > LOW_UNMEASURED:
+        return
+    state = (
+        f"At most {occupancy.fraction:.0%} of the warp slots can be filled"
+        if occupancy.active_blocks
+        else f"A block of {threads} threads cannot be launched"
+    )
+    cause = f"{state}, for lack of {occupancy.limiter.replace('_', ' ')}."
+    fixes = {"registers": FEWER_REGISTERS, "shared_memory": LESS_SHARED_MEMORY}
+    yield Finding(
+        NAME,
+        TITLE,
+        severity="optimization" if occupancy.active_blocks else "error",
+        message=" ".join([cause, *occupancy.remedies()]),
+        fix=fixes.get(occupancy.limiter, OTHER_BLOCK_SIZE),
+    )

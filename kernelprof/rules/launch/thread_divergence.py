@@ -3,13 +3,15 @@
 A warp executes each side of a branch that any of its threads takes, with the others switched off.
 """
 
+from collections.abc import Iterator
+
 from kernelprof.hardware.limits import PER_INSTRUCTION
 from kernelprof.hardware.occupancy import WARP
-from kernelprof.model.finding import Skipped
+from kernelprof.model.finding import Finding
+from kernelprof.rules.launch import Launch, weighted
 from kernelprof.rules.launch.sol_bottleneck import compute_load
-from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent, weighted
-
-NAME = "ThreadDivergence"
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix
 
 FEW_THREADS = 24
 
@@ -28,22 +30,18 @@ BRANCH_BY_WARP = Fix(
 )
 
 
-def _check(launch: Launch) -> Results:
-    if missing := absent(NEEDED, launch.metrics):
-        yield Skipped(NAME, missing)
-        return
-    active, working = launch.metrics[ACTIVE], launch.metrics[NOT_PREDICATED_OFF]
+@rule(name="ThreadDivergence", order=110, metrics=NEEDED)
+def check(launch: Launch) -> Iterator[Finding]:
+    active, working = launch[ACTIVE], launch[NOT_PREDICATED_OFF]
     threads = min(active, working)
     if threads < FEW_THREADS:
         unused = 1 - threads / WARP
-        yield Verdict(
-            "Thread Divergence",
-            f"An instruction does work for only {threads:.1f} of a warp's 32 threads, on average.",
-            BRANCH_BY_WARP,
-            launch.limits.less_work(dict.fromkeys(PER_INSTRUCTION, unused)),
-            weighted(unused, compute_load(launch)),
-            NEEDED if working < active else (ACTIVE,),
+        yield Finding(
+            title="Thread Divergence",
+            message=f"An instruction does work for only {threads:.1f} of a warp's 32 threads, on "
+            "average.",
+            fix=BRANCH_BY_WARP,
+            expected_gain_percent=launch.limits.less_work(dict.fromkeys(PER_INSTRUCTION, unused)),
+            focus_metrics=list(NEEDED) if working < active else [ACTIVE],
+            **weighted(unused, compute_load(launch)),
         )
-
-
-RULE = Rule(NAME, lambda cc: NEEDED, _check, triage=lambda cc: NEEDED)

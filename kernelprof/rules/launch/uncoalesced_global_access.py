@@ -6,12 +6,14 @@ bytes used would fill, at one per request at least. It must then reach 5% of all
 bytes used were not measured, only sectors beyond 16 per request count.
 """
 
+from collections.abc import Iterator
+
 from kernelprof.hardware.derived import ACCESSES, BYTES_PER_SECTOR, DRAM_BYTES, SECTOR_BYTES
 from kernelprof.hardware.limits import DRAM, L1, L2, SHARED_LOAD, Metrics
-from kernelprof.model.finding import Skipped
-from kernelprof.rules.rule import Fix, Launch, Results, Rule, Speedup, Verdict, absent
-
-NAME = "UncoalescedGlobalAccess"
+from kernelprof.model.finding import Finding, Skipped
+from kernelprof.rules.launch import Launch, Speedup, of_kernel
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix, lacks
 
 NOTABLE_SHARE = 0.05
 #: What a warp of 16-byte accesses needs.
@@ -28,6 +30,7 @@ REQUESTS = {access: f"l1tex__t_requests_pipe_lsu_mem_{access}.sum" for access in
 USED = {access: f"{base}.ratio" for access, base in BYTES_PER_SECTOR.items()}
 GLOBAL = {"global_op_ld": "loads", "global_op_st": "stores"}
 COUNTS = [names[access] for access in GLOBAL for names in (SECTORS, REQUESTS, USED)]
+KERNEL_LEVEL = (*COUNTS, *L2_CYCLES, L2_SECTORS, DRAM_BYTES)
 
 COALESCE = Fix(
     "coalesce the global accesses",
@@ -45,7 +48,7 @@ COALESCE = Fix(
 
 
 def excess_sectors(metrics: Metrics, access: str) -> float | None:
-    """From kernel-level counters."""
+    """The sectors that one kind of access asks for beyond its need, by kernel-level counters."""
     sectors, requests = metrics.get(SECTORS[access]), metrics.get(REQUESTS[access])
     if sectors is None or requests is None:
         return None
@@ -67,10 +70,10 @@ def traffic(metrics: Metrics) -> tuple[float, float] | None:
 
 
 def gain_from_sparing(launch: Launch, excess: float, total: float) -> float | None:
-    """If `excess` of the `total` sectors that the kernel asks of L1 were not asked for."""
-    metrics, share = launch.metrics, min(1, excess / total)
+    """The gain if `excess` of the `total` sectors that the kernel asks of L1 were not asked for."""
+    share = min(1, excess / total)
     l1_load = launch.limits.loads.get(L1)
-    not_shared = max(0, 1 - metrics.get(SHARED_LOAD, 0) / l1_load) if l1_load else 1
+    not_shared = max(0, 1 - launch.get(SHARED_LOAD, 0) / l1_load) if l1_load else 1
 
     # A cache may absorb the excess, so a level below it is spared only down to the ideal traffic.
     def spared(traffic: float) -> float:
@@ -79,16 +82,16 @@ def gain_from_sparing(launch: Launch, excess: float, total: float) -> float | No
     return launch.limits.less_work(
         {
             L1: share * not_shared,
-            L2: spared(metrics.get(L2_SECTORS, total)),
-            DRAM: spared(metrics.get(DRAM_BYTES, 0) / SECTOR_BYTES),
+            L2: spared(launch.get(L2_SECTORS, total)),
+            DRAM: spared(launch.get(DRAM_BYTES, 0) / SECTOR_BYTES),
         }
     )
 
 
-def speedup(metrics: Metrics, share: float, cycles: tuple[str, str]) -> Speedup | None:
+def speedup(metrics: Metrics, share: float, cycles: tuple[str, str]) -> Speedup:
     """The wasted share, weighed by how active the unit is."""
     active, elapsed = map(metrics.get, cycles)
-    return ("global", 100 * share * active / elapsed) if active and elapsed else None
+    return of_kernel(100 * share * active / elapsed) if active and elapsed else {}
 
 
 def _culprits(metrics: Metrics, excess: float) -> str:
@@ -96,57 +99,57 @@ def _culprits(metrics: Metrics, excess: float) -> str:
     return " and ".join(large) or "accesses"
 
 
-def _verdict(launch: Launch, excess: float, total: float, evidence: list[str]) -> Verdict:
-    metrics = launch.metrics
-    culprits = _culprits(metrics, excess)
+def _finding(launch: Launch, excess: float, total: float, evidence: list[str]) -> Finding:
+    culprits = _culprits(launch, excess)
+    step = f"coalesce the global {culprits}"
     kinds = tuple(kind for kind in COALESCE.kinds if kind in culprits)
-    return Verdict(
-        "Uncoalesced Global Access",
-        f"{min(excess / total, 1):.0%} of the {total:,.0f} sectors that the kernel asks for are "
-        f"needed only because its {culprits} are scattered.",
-        COALESCE._replace(step=f"coalesce the global {culprits}", kinds=kinds or COALESCE.kinds),
-        gain_from_sparing(launch, excess, total),
-        speedup(metrics, excess / total, L2_CYCLES),
-        [EXCESS] if EXCESS in evidence else evidence,
-        evidence,
+    return Finding(
+        title="Uncoalesced Global Access",
+        message=f"{min(excess / total, 1):.0%} of the {total:,.0f} sectors that the kernel asks "
+        f"for are needed only because its {culprits} are scattered.",
+        fix=Fix(step, COALESCE.how, kinds=kinds or COALESCE.kinds, **COALESCE.examples),
+        expected_gain_percent=gain_from_sparing(launch, excess, total),
+        focus_metrics=[EXCESS] if EXCESS in evidence else evidence,
+        evidence=launch.pick(evidence),
+        **speedup(launch, excess / total, L2_CYCLES),
     )
 
 
-def _from_bytes_alone(metrics: Metrics) -> Results:
+def _from_bytes_alone(launch: Launch) -> Iterator[Finding]:
     """Loads and stores cannot be weighed, so the better of them must be poor."""
     names = [USED[access] for access in GLOBAL]
-    used = max(metrics[name] for name in names)
+    used = max(launch[name] for name in names)
     if 0 < used <= SECTOR_BYTES / 2:
         message = f"Accesses use at most {used:.1f} of the 32 bytes in each sector that they touch."
-        yield Verdict("Uncoalesced Global Access", message, COALESCE, focus=names)
+        yield Finding(
+            title="Uncoalesced Global Access", message=message, fix=COALESCE, focus_metrics=names
+        )
 
 
-def _check(launch: Launch) -> Results:
-    metrics = launch.metrics
-    per_instruction = TOTAL in metrics and IDEAL in metrics
-    sectors = traffic(metrics)
-    if not per_instruction and (missing := absent(COUNTS, metrics)):
-        has_bytes = all(USED[access] in metrics for access in GLOBAL)
-        yield Skipped(NAME, missing, partial=bool(sectors) or has_bytes)
+@rule(
+    name="UncoalescedGlobalAccess",
+    order=20,
+    optional=[TOTAL, IDEAL, EXCESS, *KERNEL_LEVEL],
+    triage=KERNEL_LEVEL,
+)
+def check(launch: Launch) -> Iterator[Finding | Skipped]:
+    per_instruction = TOTAL in launch and IDEAL in launch
+    sectors = traffic(launch)
+    if not per_instruction and (missing := launch.missing(COUNTS)):
+        has_bytes = all(USED[access] in launch for access in GLOBAL)
+        yield lacks(missing, partial=bool(sectors) or has_bytes)
         if has_bytes and not sectors:
-            yield from _from_bytes_alone(metrics)
+            yield from _from_bytes_alone(launch)
     if not sectors:
         return
     excess, total = sectors
-    if per_instruction and total > metrics[IDEAL]:
-        yield _verdict(launch, excess, total, [EXCESS, TOTAL])
+    if per_instruction and total > launch[IDEAL]:
+        yield _finding(launch, excess, total, [EXCESS, TOTAL])
     elif not per_instruction and excess >= NOTABLE_SHARE * total:
-        wasteful = [access for access in GLOBAL if excess_sectors(metrics, access)]
+        wasteful = [access for access in GLOBAL if excess_sectors(launch, access)]
         names = [kind[access] for access in wasteful for kind in (SECTORS, REQUESTS, USED)]
-        yield _verdict(launch, excess, total, [name for name in names if name in metrics])
+        yield _finding(launch, excess, total, [name for name in names if name in launch])
     else:
         return
-    if missing := absent(L2_CYCLES, metrics):
-        yield Skipped(NAME, missing, partial=True)
-
-
-_KERNEL_LEVEL = (*COUNTS, *L2_CYCLES, L2_SECTORS, DRAM_BYTES)
-
-RULE = Rule(
-    NAME, lambda cc: (TOTAL, IDEAL, EXCESS, *_KERNEL_LEVEL), _check, triage=lambda cc: _KERNEL_LEVEL
-)
+    if missing := launch.missing(L2_CYCLES):
+        yield lacks(missing, partial=True)

@@ -7,11 +7,13 @@ An SMSP and an L1 slice are parts of an SM, so their expected gain counts only t
 the SMs' own. That of L2 and DRAM slices is weighed by the unit's load.
 """
 
-from kernelprof.hardware.limits import DRAM, L2
-from kernelprof.model.finding import Skipped
-from kernelprof.rules.rule import Fix, Launch, Results, Rule, Verdict, absent
+from collections.abc import Iterator
 
-NAME = "WorkloadImbalance"
+from kernelprof.hardware.limits import DRAM, L2
+from kernelprof.model.finding import Finding, Skipped
+from kernelprof.rules.launch import Launch, of_kernel
+from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import Fix, lacks
 
 NOTABLE_PERCENT = 5
 
@@ -51,14 +53,14 @@ _CYCLES = {
 METRICS = tuple(name for names in _CYCLES.values() for name in names)
 
 
-def _check(launch: Launch) -> Results:
-    metrics = launch.metrics
-    if missing := absent(METRICS, metrics):
-        measured = any(not absent(names, metrics) for names in _CYCLES.values())
-        yield Skipped(NAME, missing, partial=measured)
+@rule(name="WorkloadImbalance", order=120, optional=METRICS)
+def check(launch: Launch) -> Iterator[Finding | Skipped]:
+    if missing := launch.missing(METRICS):
+        measured = any(not launch.missing(names) for names in _CYCLES.values())
+        yield lacks(missing, partial=measured)
     of_sms = 0.0
     for unit, names in _CYCLES.items():
-        average, most, active, elapsed = map(metrics.get, names)
+        average, most, active, elapsed = map(launch.get, names)
         if not (average and most and active and elapsed):
             continue
         gap = 1 - average / most
@@ -70,16 +72,13 @@ def _check(launch: Launch) -> Results:
         if unit == "sm":
             of_sms = lost
         if 100 * lost >= NOTABLE_PERCENT:
-            yield Verdict(
-                f"{_NAMES[unit]} Workload Imbalance",
-                f"The average of the {_NAMES[unit]} is active for {gap:.0%} fewer cycles than the "
-                "busiest.",
-                SPREAD_ADDRESSES if unit in _SLICED else EVEN_BLOCKS,
-                launch.limits.less_idling(idle),
-                ("global", 100 * lost),
-                names[:1],
-                names[:2],
+            yield Finding(
+                title=f"{_NAMES[unit]} Workload Imbalance",
+                message=f"The average of the {_NAMES[unit]} is active for {gap:.0%} fewer cycles "
+                "than the busiest.",
+                fix=SPREAD_ADDRESSES if unit in _SLICED else EVEN_BLOCKS,
+                expected_gain_percent=launch.limits.less_idling(idle),
+                focus_metrics=list(names[:1]),
+                evidence=launch.pick(names[:2]),
+                **of_kernel(100 * lost),
             )
-
-
-RULE = Rule(NAME, lambda cc: METRICS, _check, triage=lambda cc: METRICS)

@@ -1,30 +1,80 @@
-"""Rules on when things ran. They need no counters.
+"""Rules on when things ran, which need no counters. Each is given a `Timeline` or the `Job`.
 
-One file per rule, with `NAME`, `NEEDS` and `check`. Its docstring and its fix make up its section
-of docs/rules.md.
+Each rule is one file. Its docstring and its fix make up its section of docs/rules.md.
 """
 
-from kernelprof.rules.timeline import (
-    allocation_in_loop,
-    idle_gaps,
-    implicit_copies,
-    launch_bound,
-    pageable_copies,
-    small_copies,
-    small_grid,
-    straggling_rank,
-    sync_in_loop,
-)
+from __future__ import annotations
 
-#: Each checks one process's use of one device.
-PER_DEVICE = (
-    launch_bound,
-    idle_gaps,
-    sync_in_loop,
-    pageable_copies,
-    small_copies,
-    implicit_copies,
-    allocation_in_loop,
-    small_grid,
-)
-MODULES = (*PER_DEVICE, straggling_rank)
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from kernelprof.analysis.timeline import Timeline
+from kernelprof.common.units import duration
+from kernelprof.model.finding import Finding
+from kernelprof.rules.rule import Need
+
+if TYPE_CHECKING:  # it imports DuckDB, which a program that only records must be spared
+    from kernelprof.analysis.usage import Usage
+
+#: A smaller saving is not worth a finding, however short the trace.
+LEAST_SAVING_NS = 100_000
+
+
+class Job:
+    """Every process's use of every GPU."""
+
+    def __init__(self, timelines: list[Usage]) -> None:
+        self.timelines = timelines
+        #: The timelines of the processes that work together, by a name such as "rank 3".
+        self.ranks = _ranks([usage for usage in timelines if usage.launches])
+
+
+def _ranks(busy: list[Usage]) -> dict[str, list[Usage]]:
+    """Processes with no rank work together if they ran the same kernels at the same time."""
+    found: defaultdict[str, list[Usage]] = defaultdict(list)
+    if ranked := [usage for usage in busy if usage.place.rank is not None]:
+        for usage in ranked:
+            found[str(usage.place)].append(usage)
+    elif len(busy) > 1:
+        first = max(busy, key=lambda usage: usage.span_ns)
+        for usage in busy:
+            at_once = usage.first_ns < first.last_ns and first.first_ns < usage.last_ns
+            if at_once and (usage.collectives or usage.names == first.names):
+                file = f" of file {usage.place.window + 1}" if usage.place.window else ""
+                found[f"{usage.place}{file}"].append(usage)
+    return dict(found)
+
+
+def _has_memory_kinds(timeline: Timeline) -> bool:
+    copies = timeline.part.copies
+    return bool(not len(copies) or copies["target_memory"].null_count < len(copies))
+
+
+def _has_grids(timeline: Timeline) -> bool:
+    grids, device = timeline.part.launches["grid"], timeline.device
+    return bool(device and device.multiprocessors and grids.null_count < max(1, len(grids)))
+
+
+NEEDS = {
+    "api_calls": Need(["CUDA API calls"], lambda timeline: len(timeline.part.api) > 0),
+    "memory_kinds": Need(["the kinds of memory that copies use"], _has_memory_kinds),
+    "grids": Need(["the multiprocessor count and the grids"], _has_grids),
+}
+JOB_NEEDS = {"ranks": Need(["two or more ranks"], lambda job: len(job.ranks) > 1)}
+
+
+def is_notable(saving_ns: float, timeline: Timeline, least_share: float = 0.05) -> bool:
+    """Whether so much time is worth a finding: 0.1 ms, and that share of the working time."""
+    return saving_ns >= max(LEAST_SAVING_NS, least_share * timeline.working_ns)
+
+
+def with_time_at_stake(finding: Finding, traced_ns: int) -> Finding:
+    """State a finding's `saving_ns`, if it has one, as a share of the traced time."""
+    if not finding.saving_ns or finding.saving_ns < 0 or not traced_ns:
+        return finding.replace(saving_ns=None)
+    saving = float(finding.saving_ns)
+    share = min(1.0, saving / traced_ns)
+    at_stake = f"At stake: {duration(saving)}, {share:.0%} of the {duration(traced_ns)} traced."
+    return finding.replace(
+        message=f"{finding.message} {at_stake}", expected_gain_percent=100 * share, saving_ns=saving
+    )

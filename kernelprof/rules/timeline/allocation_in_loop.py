@@ -6,15 +6,15 @@ during the calls.
 """
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
-from kernelprof.analysis.timeline import ALLOCATES, API_CALLS, Timeline
+from kernelprof.analysis.timeline import ALLOCATES, Timeline
+from kernelprof.model.finding import Finding
+from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline.stake import Stake
-
-NAME = "AllocationInLoop"
-NEEDS = (API_CALLS,)
+from kernelprof.rules.timeline import is_notable
 
 LEAST_ROUNDS = 10
 
@@ -30,19 +30,21 @@ REUSE = Fix(
 )
 
 
-def check(t: Timeline) -> Stake | None:
-    made, freed = t.calls(ALLOCATES), t.calls(_FREES)
-    launched = t.start
+@rule(name="AllocationInLoop", scope="timeline", order=70, needs="api_calls")
+def check(timeline: Timeline) -> Iterator[Finding]:
+    made, freed = timeline.calls(ALLOCATES), timeline.calls(_FREES)
+    launched = timeline.start
     between = np.searchsorted(launched, made.end)
     between = between[(between > 0) & (between < len(launched))]
-    frees = np.count_nonzero((freed.start > t.start[0]) & (freed.start < t.start[-1]))
+    frees = np.count_nonzero((freed.start > timeline.start[0]) & (freed.start < timeline.start[-1]))
     if len(np.unique(between)) < LEAST_ROUNDS:
-        return None
-    return Stake(
-        "Allocation in a Loop",
-        sum(t.idle_within(calls.start, calls.end).sum() for calls in (made, freed)),
-        f"Between launches, memory is allocated {len(between):,} times, mostly by "
-        f"{t.commonest(made.rows)}, and freed {frees:,} times.",
-        REUSE,
-        least_share=0.02 if 2 * frees >= len(between) else 0.1,
-    )
+        return
+    saving = sum(timeline.idle_within(calls.start, calls.end).sum() for calls in (made, freed))
+    if is_notable(saving, timeline, least_share=0.02 if 2 * frees >= len(between) else 0.1):
+        yield Finding(
+            title="Allocation in a Loop",
+            message=f"Between launches, memory is allocated {len(between):,} times, mostly by "
+            f"{timeline.commonest(made.rows)}, and freed {frees:,} times.",
+            fix=REUSE,
+            saving_ns=saving,
+        )

@@ -3,18 +3,18 @@
 At stake is their sum. The finding names the longest, and the API call that filled most of it.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from kernelprof.analysis.timeline import Timeline
 from kernelprof.common.columns import NULL
 from kernelprof.common.units import counted, duration
+from kernelprof.model.finding import Finding
+from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline.stake import Stake
 
-NAME = "IdleGaps"
-NEEDS = ()
-
-LONG_NS = 500_000
+LONG_NS, LEAST_SHARE = 500_000, 0.1
 
 KEEP_IT_FED = Fix(
     "overlap the host's work with the GPU's",
@@ -24,31 +24,33 @@ KEEP_IT_FED = Fix(
 )
 
 
-def _host_during(t: Timeline, begin: int, end: int) -> str:
-    start, length = t.call_times
+def _host_during(timeline: Timeline, begin: int, end: int) -> str:
+    start, length = timeline.call_times
     overlap = np.where(
         length == NULL, 0, np.minimum(start + length, end) - np.maximum(start, begin)
     )
     if not overlap.size:
         return ""
     if overlap.max() > (end - begin) / 2:
-        return f" The host spent most of it in {t.commonest(overlap.argmax(0, keepdims=True))}."
+        return (
+            f" The host spent most of it in {timeline.commonest(overlap.argmax(0, keepdims=True))}."
+        )
     return " The host spent most of it outside CUDA." * bool(
         overlap.clip(0).sum() < (end - begin) / 2
     )
 
 
-def check(t: Timeline) -> Stake | None:
-    if not (gaps := t.gap[t.gap >= LONG_NS]).size:
-        return None
-    worst = int(t.gap.argmax())
-    return Stake(
-        "GPU Idle Gaps",
-        gaps.sum(),
+@rule(name="IdleGaps", scope="timeline", order=20)
+def check(timeline: Timeline) -> Iterator[Finding]:
+    gaps = timeline.gap[timeline.gap >= LONG_NS]
+    # Pauses are what this rule finds, so they count towards the time that it is measured against.
+    if gaps.sum() < LEAST_SHARE * timeline.span_ns or not gaps.size:
+        return
+    worst = int(timeline.gap.argmax())
+    begin, end = timeline.free[worst], timeline.start[worst]
+    message = (
         f"The process leaves the GPU idle in {counted(len(gaps), 'gap', 'gaps')} of 0.5 ms or "
-        f"more. The longest, {duration(t.gap[worst])}, "
-        f"begins at {t.seconds(t.free[worst])} and ends with "
-        f"{t.describe(worst)}.{_host_during(t, t.free[worst], t.start[worst])}",
-        KEEP_IT_FED,
-        least_share=0.1 * t.span_ns / max(t.working_ns, 1),
+        f"more. The longest, {duration(end - begin)}, begins at {timeline.seconds(begin)} and ends "
+        f"with {timeline.describe(worst)}.{_host_during(timeline, begin, end)}"
     )
+    yield Finding(title="GPU Idle Gaps", message=message, fix=KEEP_IT_FED, saving_ns=gaps.sum())

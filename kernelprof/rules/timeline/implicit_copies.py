@@ -7,17 +7,17 @@ the time of the copies, and the time that the GPU sat idle during their calls.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
 from kernelprof.analysis.timeline import Timeline
 from kernelprof.common.units import counted, size
+from kernelprof.model.finding import Finding
 from kernelprof.model.language import language_of_symbol
+from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline.stake import Stake
-
-NAME = "ImplicitCopies"
-NEEDS = ()
+from kernelprof.rules.timeline import is_notable
 
 LEAST_SINGLE_TRIPS = 3
 
@@ -40,14 +40,15 @@ def _round_trip(launch: int, sizes: list[int], up: list[bool], down: list[bool])
     return [*before, *after] if matches else []
 
 
-def check(t: Timeline) -> Stake | None:
-    up, down = t.copies_with("kind", "HtoD"), t.copies_with("kind", "DtoH")
-    is_numba = t.kernels_where("symbol", lambda symbol: language_of_symbol(symbol) == "numba")
+@rule(name="ImplicitCopies", scope="timeline", order=60)
+def check(timeline: Timeline) -> Iterator[Finding]:
+    up, down = timeline.copies_with("kind", "HtoD"), timeline.copies_with("kind", "DtoH")
+    is_numba = timeline.kernels_where("symbol", lambda it: language_of_symbol(it) == "numba")
     suspects = np.flatnonzero(is_numba & np.roll(up, 1) & np.roll(down, -1))
     if not suspects.size:
-        return None
-    sizes, callers = t.sizes, t.texts("caller")
-    lists, names = (sizes.tolist(), up.tolist(), down.tolist()), t.texts("name")
+        return
+    sizes, callers = timeline.sizes, timeline.texts("caller")
+    lists, names = (sizes.tolist(), up.tolist(), down.tolist()), timeline.texts("name")
     trips: defaultdict[str, list[tuple[int, list[int]]]] = defaultdict(list)
     for launch in suspects.tolist():
         copies = _round_trip(launch, *lists)
@@ -60,13 +61,16 @@ def check(t: Timeline) -> Stake | None:
         if callers[trip[0]] or len(trip[1]) > 2 or len(own) >= LEAST_SINGLE_TRIPS
     ]
     if not found:
-        return None
+        return
     items, first = np.concatenate([copies for _, copies in found]), found[0][0]
-    return Stake(
-        "Numba's Implicit Copies",
-        t.cost_ns(items),
-        f"Host arrays are copied in and out around {counted(len(found), 'launch', 'launches')}, "
-        f"{size(sizes[items].sum())} in all. The first is {t.describe(first)}.",
-        KEEP_ON_DEVICE,
-        names[first],
-    )
+    saving = timeline.cost_ns(items)
+    if is_notable(saving, timeline):
+        yield Finding(
+            title="Numba's Implicit Copies",
+            message="Host arrays are copied in and out around "
+            f"{counted(len(found), 'launch', 'launches')}, {size(sizes[items].sum())} in all. The "
+            f"first is {timeline.describe(first)}.",
+            fix=KEEP_ON_DEVICE,
+            saving_ns=saving,
+            kernel=names[first],
+        )

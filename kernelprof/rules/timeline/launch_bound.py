@@ -5,16 +5,17 @@ A stretch is 20 or more items outside graphs, with under 0.5 ms between them, th
 its idle time, less the gaps that hold a synchronisation or an allocation.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from kernelprof.analysis.timeline import ALLOCATES, Timeline
 from kernelprof.common.columns import NULL
 from kernelprof.common.units import duration
+from kernelprof.model.finding import Finding
+from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline.stake import Stake
-
-NAME = "LaunchBound"
-NEEDS = ()
+from kernelprof.rules.timeline import is_notable
 
 TINY_NS, LONGEST_GAP_NS, LEAST_ITEMS, LEAST_IDLE = 50_000, 500_000, 20, 1 / 3
 
@@ -28,25 +29,29 @@ FEWER_LAUNCHES = Fix(
 )
 
 
-def check(t: Timeline) -> Stake | None:
+@rule(name="LaunchBound", scope="timeline", order=10)
+def check(timeline: Timeline) -> Iterator[Finding]:
     # PyTorch's traces tell a graph's nodes only by the call that they share.
-    call = t.integers("correlation")
-    in_graph = (t.integers("graph_node") != NULL) | ((call == np.roll(call, 1)) & (call != NULL))
-    short = ((t.duration < TINY_NS) | (t.duration <= 2 * t.gap)) & ~in_graph
-    tiny, goes_on = t.is_kernel & short, short & (t.gap < LONGEST_GAP_NS)
+    call = timeline.integers("correlation")
+    shares_call = (call == np.roll(call, 1)) & (call != NULL)
+    in_graph = (timeline.integers("graph_node") != NULL) | shares_call
+    short = ((timeline.duration < TINY_NS) | (timeline.duration <= 2 * timeline.gap)) & ~in_graph
+    tiny, goes_on = timeline.is_kernel & short, short & (timeline.gap < LONGEST_GAP_NS)
     stretch = np.cumsum(~goes_on)
-    gaps = np.where(goes_on & tiny & (t.waits[1] < 0), t.gap, 0)
-    allocated = t.calls(ALLOCATES).end
-    gaps[np.searchsorted(allocated, t.start) > np.searchsorted(allocated, t.free)] = 0
-    idle, busy, count = (np.bincount(stretch, w * goes_on) for w in (gaps, t.duration, tiny))
+    gaps = np.where(goes_on & tiny & (timeline.waits[1] < 0), timeline.gap, 0)
+    allocated = timeline.calls(ALLOCATES).end
+    gaps[np.searchsorted(allocated, timeline.start) > np.searchsorted(allocated, timeline.free)] = 0
+    idle, busy, count = (np.bincount(stretch, w * goes_on) for w in (gaps, timeline.duration, tiny))
     bound = (count >= LEAST_ITEMS) & (idle >= LEAST_IDLE * (idle + busy))
     if not (items := np.flatnonzero(bound[stretch] & goes_on & tiny)).size:
-        return None
-    return Stake(
-        "Launch-Bound Stretches",
-        idle[bound].sum(),
-        f"{len(items):,} kernels of {duration(np.median(t.duration[items]))} each wait "
-        f"{duration(np.median(t.gap[items]))} for their launch (medians). The first is "
-        f"{t.describe(items[0])}.",
-        FEWER_LAUNCHES,
-    )
+        return
+    saving = idle[bound].sum()
+    if is_notable(saving, timeline):
+        yield Finding(
+            title="Launch-Bound Stretches",
+            message=f"{len(items):,} kernels of {duration(np.median(timeline.duration[items]))} "
+            f"each wait {duration(np.median(timeline.gap[items]))} for their launch (medians). "
+            f"The first is {timeline.describe(items[0])}.",
+            fix=FEWER_LAUNCHES,
+            saving_ns=saving,
+        )

@@ -4,16 +4,17 @@ The driver stages them through a pinned buffer, so they are slower and block the
 their time, where nothing else ran beside them.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from kernelprof.analysis.timeline import MEMORY_KINDS, Timeline
+from kernelprof.analysis.timeline import Timeline
 from kernelprof.common.units import counted, rate, size
+from kernelprof.model.finding import Finding
+from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
+from kernelprof.rules.timeline import is_notable
 from kernelprof.rules.timeline.small_copies import SMALL_BYTES
-from kernelprof.rules.timeline.stake import Stake
-
-NAME = "PageableCopies"
-NEEDS = (MEMORY_KINDS,)
 
 PIN = Fix(
     "copy from pinned memory",
@@ -25,19 +26,21 @@ PIN = Fix(
 )
 
 
-def check(t: Timeline) -> Stake | None:
-    sizes = t.sizes
-    pageable = t.copies_with("source_memory", "pageable") | t.copies_with(
-        "target_memory", "pageable"
-    )
+@rule(name="PageableCopies", scope="timeline", order=40, needs="memory_kinds")
+def check(timeline: Timeline) -> Iterator[Finding]:
+    sizes = timeline.sizes
+    pageable = timeline.copies_with("source_memory", "pageable")
+    pageable |= timeline.copies_with("target_memory", "pageable")
     if not (items := np.flatnonzero(pageable & (sizes >= SMALL_BYTES))).size:
-        return None
+        return
     moved, largest = sizes[items].sum(), items[sizes[items].argmax()]
-    return Stake(
-        "Pageable Copies",
-        t.alone_ns[items].sum(),
-        f"Pageable memory is one end of {counted(len(items), 'copy', 'copies')}, which move "
-        f"{size(moved)} at {rate(moved, t.duration[items].sum(), 'B')}. The largest is "
-        f"{t.describe(largest)}.",
-        PIN,
-    )
+    saving = timeline.alone_ns[items].sum()
+    if is_notable(saving, timeline):
+        yield Finding(
+            title="Pageable Copies",
+            message=f"Pageable memory is one end of {counted(len(items), 'copy', 'copies')}, "
+            f"which move {size(moved)} at {rate(moved, timeline.duration[items].sum(), 'B')}. The "
+            f"largest is {timeline.describe(largest)}.",
+            fix=PIN,
+            saving_ns=saving,
+        )

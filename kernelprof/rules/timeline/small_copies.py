@@ -3,15 +3,16 @@
 At stake is the time of each, and the time that the GPU sat idle during its call.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from kernelprof.analysis.timeline import Timeline
 from kernelprof.common.units import size
+from kernelprof.model.finding import Finding
+from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline.stake import Stake
-
-NAME = "SmallCopies"
-NEEDS = ()
+from kernelprof.rules.timeline import is_notable
 
 SMALL_BYTES, LEAST_COPIES = 64_000, 50
 
@@ -22,15 +23,19 @@ BATCH = Fix(
 )
 
 
-def check(t: Timeline) -> Stake | None:
-    sizes = t.sizes
-    small = t.copies_with("kind", "HtoD", "DtoH") & (sizes >= 0) & (sizes < SMALL_BYTES)
+@rule(name="SmallCopies", scope="timeline", order=50)
+def check(timeline: Timeline) -> Iterator[Finding]:
+    sizes = timeline.sizes
+    small = timeline.copies_with("kind", "HtoD", "DtoH") & (sizes >= 0) & (sizes < SMALL_BYTES)
     if len(items := np.flatnonzero(small)) < LEAST_COPIES:
-        return None
-    return Stake(
-        "Many Small Copies",
-        t.cost_ns(items),
-        f"{len(items):,} copies move {size(np.median(sizes[items]))} each (the median), "
-        f"{size(sizes[items].sum())} in all. One is {t.describe(items[len(items) // 2])}.",
-        BATCH,
-    )
+        return
+    saving = timeline.cost_ns(items)
+    if is_notable(saving, timeline):
+        yield Finding(
+            title="Many Small Copies",
+            message=f"{len(items):,} copies move {size(np.median(sizes[items]))} each (the "
+            f"median), {size(sizes[items].sum())} in all. One is "
+            f"{timeline.describe(items[len(items) // 2])}.",
+            fix=BATCH,
+            saving_ns=saving,
+        )

@@ -4,38 +4,45 @@ At stake is the unused multiprocessors' share of the time in which nothing else 
 Collectives, which are small on purpose, are left out.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from kernelprof.analysis.timeline import MULTIPROCESSORS, Timeline
+from kernelprof.analysis.timeline import Timeline
 from kernelprof.common import columns
 from kernelprof.common.units import counted
+from kernelprof.model.finding import Finding
 from kernelprof.rules.launch.sol_bottleneck import MORE_BLOCKS
-from kernelprof.rules.timeline.stake import Stake
-
-NAME = "SmallGrid"
-NEEDS = (MULTIPROCESSORS,)
+from kernelprof.rules.registry import rule
+from kernelprof.rules.timeline import is_notable
 
 LEAST_NS = 10_000
 
 
-def check(t: Timeline) -> Stake | None:
-    assert t.device and t.device.multiprocessors
-    available = t.device.multiprocessors
-    items = np.flatnonzero(t.is_kernel & (t.duration >= LEAST_NS) & ~t.is_collective)
-    blocks = columns.read_shapes(t.part.launches["grid"])[t.rows[items]].prod(axis=1, dtype=float)
+@rule(name="SmallGrid", scope="timeline", order=80, needs="grids")
+def check(timeline: Timeline) -> Iterator[Finding]:
+    assert timeline.device and timeline.device.multiprocessors
+    available = timeline.device.multiprocessors
+    is_long = timeline.is_kernel & (timeline.duration >= LEAST_NS)
+    items = np.flatnonzero(is_long & ~timeline.is_collective)
+    grids = columns.read_shapes(timeline.part.launches["grid"])[timeline.rows[items]]
+    blocks = grids.prod(axis=1, dtype=float)
     few = (blocks > 0) & (blocks < available)
     if not (items := items[few]).size:
-        return None
-    wasted = t.alone_ns[items] * (1 - blocks[few] / available)
-    codes = columns.read_texts(t.part.launches["name"])[0][t.rows[items]]
+        return
+    wasted = timeline.alone_ns[items] * (1 - blocks[few] / available)
+    codes = columns.read_texts(timeline.part.launches["name"])[0][timeline.rows[items]]
     of_worst = codes == np.bincount(codes, wasted).argmax()
     worst = (wasted * of_worst).argmax()
-    return Stake(
-        "Grid Too Small for the Device",
-        wasted.sum(),
-        f"The GPU has {available} multiprocessors, and fewer blocks than that in "
-        f"{counted(len(items), 'launch', 'launches')}. Most is lost with "
-        f"{counted(int(blocks[few][worst]), 'block', 'blocks')} in {t.describe(items[worst])}.",
-        MORE_BLOCKS,
-        t.cell(items[worst], "name"),
-    )
+    saving = wasted.sum()
+    if is_notable(saving, timeline):
+        yield Finding(
+            title="Grid Too Small for the Device",
+            message=f"The GPU has {available} multiprocessors, and fewer blocks than that in "
+            f"{counted(len(items), 'launch', 'launches')}. Most is lost with "
+            f"{counted(int(blocks[few][worst]), 'block', 'blocks')} in "
+            f"{timeline.describe(items[worst])}.",
+            fix=MORE_BLOCKS,
+            saving_ns=saving,
+            kernel=timeline.cell(items[worst], "name"),
+        )

@@ -4,14 +4,15 @@ At stake is the idle time until the next kernel, but no more than the wait: that
 which the host would have had without it.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from kernelprof.analysis.timeline import API_CALLS, Timeline
+from kernelprof.analysis.timeline import Timeline
+from kernelprof.model.finding import Finding
+from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline.stake import Stake
-
-NAME = "SyncInLoop"
-NEEDS = (API_CALLS,)
+from kernelprof.rules.timeline import is_notable
 
 LEAST_WAITS = 10
 
@@ -25,21 +26,23 @@ WAIT_ONCE = Fix(
 )
 
 
-def check(t: Timeline) -> Stake | None:
-    calls, wait = t.waits
+@rule(name="SyncInLoop", scope="timeline", order=30, needs="api_calls")
+def check(timeline: Timeline) -> Iterator[Finding]:
+    calls, wait = timeline.waits
     items = np.flatnonzero(wait >= 0)
     items = items[np.unique(wait[items], return_index=True)[1]]
     # Waits with no kernel between them are one: copies in a row are the other rules' business.
-    pause = np.append(0, t.is_kernel.cumsum()[:-1])
+    pause = np.append(0, timeline.is_kernel.cumsum()[:-1])
     waited = np.bincount(pause[items], (calls.end - calls.start)[wait[items]], pause[-1] + 1)
     if (count := np.count_nonzero(waited)) < LEAST_WAITS:
-        return None
-    return Stake(
-        "Synchronising in a Loop",
-        np.minimum(np.bincount(pause, t.gap), waited).sum(),
-        f"The host waits for the GPU {count:,} times, mostly in "
-        f"{t.commonest(calls.rows[wait[items]])}, and each time the GPU runs dry. A typical wait "
-        f"follows {t.describe(items[len(items) // 2] - 1)}.",
-        WAIT_ONCE,
-        least_share=0.02,
-    )
+        return
+    saving = np.minimum(np.bincount(pause, timeline.gap), waited).sum()
+    if is_notable(saving, timeline, least_share=0.02):
+        yield Finding(
+            title="Synchronising in a Loop",
+            message=f"The host waits for the GPU {count:,} times, mostly in "
+            f"{timeline.commonest(calls.rows[wait[items]])}, and each time the GPU runs dry. A "
+            f"typical wait follows {timeline.describe(items[len(items) // 2] - 1)}.",
+            fix=WAIT_ONCE,
+            saving_ns=saving,
+        )

@@ -1,0 +1,1 @@
+"""What is particular to each scope: making its subjects, and placing and merging its findings."""

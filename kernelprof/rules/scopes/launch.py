@@ -1,0 +1,128 @@
+"""Checks each kernel's launches and code, and weighs each gain over all of the kernel's time."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from kernelprof.analysis.analysis import Analysis
+from kernelprof.analysis.launch_values import Kernel, LaunchValues, Sample
+from kernelprof.hardware import derived
+from kernelprof.model.compiled import CompiledKernel
+from kernelprof.model.finding import Diagnosis, Finding, Skipped
+from kernelprof.model.language import Language
+from kernelprof.rules.advice import Advice
+from kernelprof.rules.checker import Checker, Coverage, run_rules
+from kernelprof.rules.diagnosis import Key, diagnose
+from kernelprof.rules.launch import ANY_CHIP, Launch, sol_bottleneck
+from kernelprof.rules.notes import notes_on
+from kernelprof.rules.registry import load_installed, wanted_metrics
+from kernelprof.rules.rule import Fix, fix_text
+from kernelprof.rules.scopes.code import at_responsible_lines, placed_in_code
+
+MINOR_GAIN_PERCENT = 2
+
+
+def advise_on_kernels(
+    analysis: Analysis, globs: Sequence[str], named: Collection[str], language: Language | None
+) -> Advice:
+    """Advice on the launches that have counters, and on one launch of each other kernel."""
+    facts, checker = analysis.facts, KernelChecker(named)
+    capabilities = {device.compute_capability for device in facts.devices} or {None}
+    wanted = {name: None for chip in capabilities for name in wanted_metrics(chip)}
+    values = LaunchValues(analysis, [*wanted, *derived.INPUTS])
+    for kernel in values.kernels(globs, language):
+        checker.check(kernel)
+    if named and not checker.diagnoses:  # an empty launch shows what those rules would need
+        empty = Launch({}, next(iter(capabilities)) or ANY_CHIP)
+        run_rules(checker.launches.shown, empty, checker.launches.coverage)
+        checker.launches.coverage.checked.clear()
+    skipped = [
+        replace(it, missing=names)
+        for it in checker.launches.skipped
+        if (names := [n for n in it.missing if not n.startswith(facts.unobtainable_metrics)])
+    ]
+    if not checker.compiled:
+        skipped += checker.code.without_subject("a decorated kernel's code")
+    notes = notes_on(facts, values.gaps, len(checker.diagnoses))
+    return checker.advice(skipped, [*notes, *load_installed()])
+
+
+class KernelChecker:
+    """Every rule runs on every kernel, so that headlines do not depend on which are `named`."""
+
+    def __init__(self, named: Collection[str] = ()) -> None:
+        self.launches, self.code = Checker("launch", named), Checker("code", named)
+        self.diagnoses: list[Diagnosis] = []
+        self.compiled: dict[str, CompiledKernel] = {}
+        self._findings: list[Finding] = []
+        self._named = named
+
+    def check(self, kernel: Kernel) -> None:
+        found = [self._check_launch(sample) for sample in kernel.samples]
+        firsts: dict[Key, Finding] = {}
+        gains: defaultdict[Key, float] = defaultdict(float)
+        bottleneck = None
+        for index, (findings, weight) in enumerate(zip(found, kernel.weights, strict=True)):
+            for finding in findings:
+                firsts.setdefault(key := (finding.rule, finding.title), finding)
+                if (gain := _percent(finding.expected_gain_percent)) is not None:
+                    gains[key] += weight * gain
+                if index == kernel.typical and finding.rule == sol_bottleneck.NAME:
+                    bottleneck, firsts[key] = key, finding
+        self._findings += (
+            _placed(finding, kernel, sample, gains)
+            for sample, findings in zip(kernel.samples, found, strict=True)
+            for finding in findings
+            if finding.rule in self.launches.shown_names
+        )
+        overall = {k: it.replace(expected_gain_percent=gains.get(k)) for k, it in firsts.items()}
+        in_code = self._check_code(kernel.code, kernel.language) if kernel.code else []
+        self.diagnoses.append(diagnose(kernel, overall, bottleneck, in_code))
+
+    def _check_launch(self, sample: Sample) -> list[Finding]:
+        coverage = self.launches.coverage
+        if sample.failed and not self._named:  # a note says so, and nothing need be listed
+            coverage = Coverage(coverage.checked)
+        return run_rules(self.launches.rules, Launch(sample.metrics, sample.capability), coverage)
+
+    def _check_code(self, code: CompiledKernel, language: Language) -> list[Finding]:
+        found = run_rules(self.code.rules, code, self.code.coverage)
+        shown = (finding for finding in found if finding.rule in self.code.shown_names)
+        self._findings += (placed_in_code(finding, code, language) for finding in shown)
+        self.compiled[code.name] = code
+        return found
+
+    def advice(self, skipped: Iterable[Skipped], notes: Iterable[str]) -> Advice:
+        diagnoses = sorted(
+            self.diagnoses,
+            key=lambda d: (-(d.total_ns or 0) * (d.expected_gain_percent or 0), -(d.total_ns or 0)),
+        )
+        checked = [*self.launches.checked, *self.code.checked]
+        return Advice(self._findings, skipped, diagnoses, notes, checked, self.compiled)
+
+
+def _percent(value: float | None) -> float | None:
+    """Keep it between 0 and 100, as absurd counters can make any figure."""
+    return None if value is None or value != value else min(100.0, max(0.0, value))
+
+
+def _placed(found: Finding, kernel: Kernel, sample: Sample, gains: Mapping[Key, float]) -> Finding:
+    """The finding as users get it. `gains` are in percent of the whole kernel's time."""
+    gain, metrics = gains.get((found.rule, found.title)), sample.metrics
+    is_small = gain is not None and gain < MINOR_GAIN_PERCENT
+    has_speedup = (found.speedup_percent or 0) > 0
+    finding = found.replace(
+        kernel=kernel.name,
+        launch=sample.row,
+        speedup_type=found.speedup_type if has_speedup else None,
+        speedup_percent=_percent(found.speedup_percent) if has_speedup else None,
+        expected_gain_percent=_percent(found.expected_gain_percent),
+        fix=fix_text(found, kernel.language),
+        evidence=found.evidence or {n: metrics[n] for n in found.focus_metrics if n in metrics},
+        saving_ns=gain / 100 * kernel.total_ns if gain is not None and kernel.total_ns else None,
+        minor=found.minor or (is_small and found.severity == "optimization"),
+    )
+    if not kernel.code or found.line:
+        return finding
+    kinds = found.fix.kinds if isinstance(found.fix, Fix) else ()
+    return at_responsible_lines(finding, kernel.code, kinds)
