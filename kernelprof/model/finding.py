@@ -52,10 +52,10 @@ class Finding:
 
     def replace(self, **changes: Any) -> Self:
         """Like `dataclasses.replace`, which is too slow for the findings on 10,000 launches."""
-        twin = object.__new__(type(self))
-        object.__setattr__(twin, "__dict__", vars(self) | changes)
-        if len(vars(twin)) > len(vars(self)):
-            raise TypeError(f"a Finding has no field {min(changes.keys() - vars(self).keys())!r}")
+        twin, fields = object.__new__(type(self)), self.__dict__ | changes
+        if len(fields) > len(self.__dict__):
+            raise TypeError(f"a Finding has no field {min(changes.keys() - self.__dict__)!r}")
+        object.__setattr__(twin, "__dict__", fields)
         return twin
 
 

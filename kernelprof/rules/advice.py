@@ -1,6 +1,7 @@
 """A profile's findings, and the outline in which they are read."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import groupby
 from pathlib import PurePath
 from typing import Any, overload
@@ -36,9 +37,18 @@ class Advice(Sequence[Finding]):
         compiled: Mapping[str, CompiledKernel] | None = None,
     ) -> None:
         self.diagnoses = list(diagnoses)
+        self._unranked = list(findings)
+        self.compiled = dict(compiled or {})
+        self.skipped = list(skipped)
+        self.notes = list(notes)
+        self.checked = list(checked)
+
+    @cached_property
+    def _findings(self) -> list[Finding]:
+        """They are ranked on first use, so that joining the advice of all scopes sorts once."""
         times = {diagnosis.kernel: diagnosis.total_ns or 0 for diagnosis in self.diagnoses}
-        self._findings = sorted(
-            findings,
+        return sorted(
+            self._unranked,
             key=lambda f: (
                 -(f.saving_ns or 0),
                 -(f.expected_gain_percent or 0),
@@ -46,10 +56,6 @@ class Advice(Sequence[Finding]):
                 -times.get(f.kernel, 0),
             ),
         )
-        self.compiled = dict(compiled or {})
-        self.skipped = list(skipped)
-        self.notes = list(notes)
-        self.checked = list(checked)
 
     @overload
     def __getitem__(self, index: int) -> Finding: ...
@@ -62,11 +68,11 @@ class Advice(Sequence[Finding]):
         return iter(self._findings)
 
     def __len__(self) -> int:
-        return len(self._findings)
+        return len(self._unranked)
 
     def __add__(self, other: "Advice") -> "Advice":
         return Advice(
-            [*self, *other],
+            [*self._unranked, *other._unranked],
             [*self.skipped, *other.skipped],
             [*self.diagnoses, *other.diagnoses],
             [*self.notes, *other.notes],

@@ -34,7 +34,7 @@ def run_rules(rules: Sequence[Rule], subject: Any, coverage: Coverage) -> list[F
     """
     findings = []
     for rule in rules:
-        if missing := _unmet_needs(rule, subject):
+        if (rule.needs or rule.metrics) and (missing := _unmet_needs(rule, subject)):
             coverage.skip(rule.name, missing)
             continue
         has_run, scope = True, "timeline" if rule.scope == "job" else rule.scope
