@@ -32,7 +32,7 @@ def _require_whole(profile: Profile) -> None:
 def assert_launches(
     profile: Profile, count: int | None = None, *, at_most: int | None = None, kernel: str = "*"
 ) -> None:
-    """Of the kernels that match the glob `kernel`. Without CUPTI, only decorated ones count."""
+    """Asserts the launches of kernels that match `kernel`. Without CUPTI, only decorated count."""
     _require_whole(profile)
     kernels = profile._analysis.kernels
     found = (it for it in kernels.identities if it.matches(kernel))
@@ -52,7 +52,7 @@ def assert_bytes_copied(
     at_most: int | None = None,
     kind: str | None = None,
 ) -> None:
-    """By copies of one `kind`, such as "HtoD" with its migrations, or of all but memsets."""
+    """Asserts the bytes copied: of a `kind` ("HtoD" includes migrations), or all but memsets."""
     if kind not in (None, MEMSET, *COPY_KINDS):
         raise unknown_name("kind of copy", str(kind), (*COPY_KINDS, MEMSET))
     _require_whole(profile)
@@ -69,7 +69,7 @@ def assert_bytes_copied(
 def assert_no_findings(
     profile: Profile, above: Severity = "ok", *, kernel: str | None = None, rule: str | None = None
 ) -> None:
-    """None that is more severe than `above`, minor ones aside."""
+    """Asserts that no finding is more severe than `above`, minor ones aside."""
     if above not in SEVERITIES:
         raise unknown_name("severity", str(above), SEVERITIES)
     advice = profile.advice(kernel or (), rule or ())

@@ -40,7 +40,7 @@ def _silent(done: int, total: int) -> None:
 
 
 def largest_first(found: dict[Key, Statistics]) -> dict[Key, Statistics]:
-    """Equal totals go by their keys."""
+    """Sorts by total time, and equal totals by their keys."""
     keys: Any = found.keys()
     return {
         key: found[key] for key in sorted(sorted(keys), key=lambda k: -(found[k].total_ns or 0))
@@ -48,7 +48,7 @@ def largest_first(found: dict[Key, Statistics]) -> dict[Key, Statistics]:
 
 
 class Analysis:
-    """Each result is worked out on first use, from no more of the profile than it needs."""
+    """The results of one profile. Each is worked out on first use, and only once."""
 
     def __init__(
         self, executor: Executor, progress: Progress = _silent, is_running: bool = False
@@ -60,7 +60,7 @@ class Analysis:
     def load(
         cls, sources: Sequence[Source], progress: Progress = _silent, is_running: bool = False
     ) -> Self:
-        """One that may be kept. Only a large `.kprof` is read again later."""
+        """Makes an analysis that may be kept. Only a large `.kprof` is read again later."""
         return cls(Local(sources, progress, None), progress, is_running)
 
     @classmethod
@@ -72,7 +72,7 @@ class Analysis:
     def open(
         cls, sources: Sequence[Source], progress: Progress = _silent, scheduler: str | None = None
     ) -> Iterator[Self]:
-        """For the length of a command. With a `scheduler`, Dask's workers read the files."""
+        """Analyses files for the length of a block, on a Dask cluster if given a `scheduler`."""
         with contextlib.ExitStack() as stack:
             if scheduler:
                 yield cls(Cluster(sources, progress, stack, scheduler), progress)
@@ -81,11 +81,11 @@ class Analysis:
 
     @cached_property
     def facts(self) -> Recording:
-        """All but the tables."""
+        """Everything that the profile says, apart from its tables."""
         return self.scans.facts()
 
     def with_facts(self, facts: Recording) -> Self:
-        """A twin that shares what has been worked out so far."""
+        """Returns a copy with other facts, which shares the results worked out so far."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), facts=facts)
         return twin
@@ -99,15 +99,15 @@ class Analysis:
         return [device for survey in self.scans.surveys for device in survey.used_devices]
 
     def recording(self) -> Recording:
-        """All of it, in memory."""
+        """Reads the whole profile into memory."""
         return tables.recording(self.scans, self.facts)
 
     def table(self, name: str) -> pa.Table:
-        """As users get it."""
+        """Reads a whole table, in the form that `Profile.to_arrow` gives."""
         return tables.table(self.scans, name)
 
     def launches_from(self, first: int) -> Iterator[tuple[int, pa.Table]]:
-        """Pieces of the launches, from the one that holds that row on, each with its first row."""
+        """Yields pieces of the launches from row `first` on, each with its first row's number."""
         if (last := self._last_piece) and last[0] <= first < last[0] + len(last[1]):
             yield last  # as for a loop over indices
             first = last[0] + len(last[1])
@@ -132,7 +132,7 @@ class Analysis:
 
     @cached_property
     def chosen_records(self) -> dict[int, dict[str, Any]]:
-        """Some columns of those launches, and of the ones that follow up on them, by row."""
+        """Some columns of the chosen launches and of their follow-ups, by row number."""
         later = {row for row in self.facts.counters.follow_ups.values() if row is not None}
         rows = [*later, *(row for choice in self.chosen_launches for row in choice.rows)]
         found = self.scans.launches_at(np.array(rows, np.int64), _OF_CHOSEN)
@@ -148,7 +148,7 @@ class Analysis:
 
     @cached_property
     def copies(self) -> dict[str, CopyStatistics]:
-        """By kind, largest total first."""
+        """The statistics of each kind of copy, largest total first."""
         times, sizes = (
             self.copy_series.statistics(c, lambda key: key[0]) for c in ("duration_ns", "bytes")
         )
@@ -165,7 +165,7 @@ class Analysis:
 
     @cached_property
     def api(self) -> dict[str, ApiStatistics]:
-        """By function, largest total first."""
+        """The statistics of each API function, largest total first."""
         found = self.api_series.statistics("duration_ns", lambda key: api_name(key[0]))
         return {
             name: ApiStatistics(**vars(it), name=name) for name, it in largest_first(found).items()
@@ -173,7 +173,7 @@ class Analysis:
 
     @cached_property
     def regions(self) -> dict[str, RegionStatistics]:
-        """By path, parents before their children."""
+        """The statistics of each region by its path, parents before their children."""
         series = Series(
             self.scans.database, _REGION_TIMES, self.scans.each(_region_times, "regions", "ranges")
         )
@@ -182,7 +182,7 @@ class Analysis:
 
     @property
     def longest_regions(self) -> list[RegionStatistics]:
-        """Largest host time first."""
+        """The regions' statistics, largest host time first."""
         return sorted(self.regions.values(), key=lambda it: (-(it.host.total_ns or 0), it.name))
 
     @cached_property

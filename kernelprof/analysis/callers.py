@@ -32,7 +32,9 @@ _COPIES = {
 
 @dataclass(frozen=True)
 class Cause:
-    """`kind` is kernel, upload, download, copy, memset, allocation or context."""
+    """One caller's uses of the GPU of one `kind`: kernel, upload, download, copy, memset,
+    allocation or context.
+    """
 
     kind: str
     name: str
@@ -46,7 +48,7 @@ class Cause:
 
 
 def causes(scans: Scans, shown: Mapping[str, str]) -> list[Cause]:
-    """Earliest first. `shown` has the name to show for each kernel's full name."""
+    """Lists the uses of the GPU, earliest first. `shown` maps full names to those to show."""
     series = Series(
         scans.database, dict.fromkeys(_AMOUNTS, pa.int64()), scans.each(_uses, *_TABLES)
     )
@@ -84,7 +86,7 @@ def _kind(table: str, name: str) -> str:
 
 
 def gpu_use(found: Sequence[Cause]) -> str:
-    """The most that the program did, as the rest of a sentence about it."""
+    """Says the most that the program did with a GPU, in words that follow "The program"."""
     kinds = {cause.kind for cause in found}
     if "kernel" in kinds:
         return "ran kernels"

@@ -21,7 +21,10 @@ _MOST_LISTED = 10
 
 @dataclass(frozen=True)
 class Change:
-    """`ratio` is after over before, with its 99% interval if both sides have several samples."""
+    """How one kernel's time changed.
+
+    `ratio` is after over before, with its 99% interval if both sides have several samples.
+    """
 
     name: str
     before_name: str
@@ -47,7 +50,7 @@ class Change:
 
 
 class Judgement(NamedTuple):
-    """`status` is 0 if it passed, 1 if it failed, and 2 if it could not be judged."""
+    """A gate's result. `status` is 0 if it passed, 1 if it failed, and 2 if it cannot judge."""
 
     status: int
     reasons: list[str]
@@ -58,7 +61,7 @@ class Judgement(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """`kernels` has the largest first. `skipped` are on both sides, but have no time on one."""
+    """The changes, largest kernel first. `skipped` are on both sides, but untimed on one."""
 
     kernels: list[Change]
     total: Change | None
@@ -70,7 +73,7 @@ class Comparison:
     warnings: list[str]
 
     def __getitem__(self, name: str) -> Change:
-        """By its name after, or else before, or by its full name."""
+        """Finds a change by the kernel's name after, its name before, or its full name."""
         known = {c.before_name: c for c in self.kernels} | {c.name: c for c in self.kernels}
         found = known.get(name) or next((c for c in self.kernels if c.full_name == name), None)
         if not found:
@@ -81,7 +84,7 @@ class Comparison:
         return iter(self.kernels)
 
     def to_dict(self) -> dict[str, Any]:
-        """For JSON."""
+        """Returns plain values, for JSON."""
         return asdict(self)
 
     def gate(
@@ -153,7 +156,7 @@ def check_allowances(allow: Collection[str]) -> set[str]:
 
 
 def percentage(text: str) -> float:
-    """As a fraction. The sign is required, as 0.05 could mean either."""
+    """Turns "5%" into 0.05. The sign is required, as a bare 0.05 could mean either."""
     try:
         value = float(text.removesuffix("%")) if text.endswith("%") or text == "0" else math.nan
     except ValueError:

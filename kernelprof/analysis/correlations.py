@@ -18,7 +18,7 @@ class Places(dict[Place, int]):
     """Numbers the processes and windows, within which a correlation id is unique."""
 
     def numbered(self, table: pa.Table) -> pa.Table:
-        """With one column `place` for the PLACE columns."""
+        """Replaces the table's PLACE columns with one column of numbers, `place`."""
         codes, places = read_places(table)
         numbers = np.array([self.setdefault(place, len(self)) for place in places], np.int32)
         return table.drop_columns(list(PLACE)).append_column("place", pa.array(numbers[codes]))
@@ -26,7 +26,7 @@ class Places(dict[Place, int]):
     def store(
         self, database: Database, part: Part, tables: Sequence[str], wanted: Sequence[str]
     ) -> contextlib.AbstractContextManager[str]:
-        """The rows of those `tables` as one, with the columns `wanted` and `place`."""
+        """Stores the rows of those `tables` as one, with the columns `wanted` and `place`."""
         schema = schema_of(tables[0], wanted).append(pa.field("place", pa.int32()))
         pieces = (piece for table in tables for piece in part.pieces(table, [*wanted, *PLACE]))
         return database.stored(schema, map(self.numbered, pieces))

@@ -40,7 +40,7 @@ _SETTINGS: dict[str, Any] = {
 
 
 def connect(spill: str = "") -> duckdb.DuckDBPyConnection:
-    """Query through its cursors: in a notebook or a shell, it would itself draw a progress bar."""
+    """Opens a locked-down database. Query it by cursors, which draw no progress bar."""
     connection = duckdb.connect(config=_SETTINGS | {"temp_directory": spill})
     # Once this is set, not even the spill folder can be changed.
     connection.execute("SET enable_external_access = false")
@@ -48,7 +48,7 @@ def connect(spill: str = "") -> duckdb.DuckDBPyConnection:
 
 
 def scratch_folder(owner: object) -> str:
-    """A private folder that goes when its `owner` does, or at exit, but not with a forked child."""
+    """Makes a private folder that is removed with its `owner`, but not by a forked child."""
     folder = tempfile.mkdtemp(prefix="kernelprof-")
     weakref.finalize(owner, _remove, folder, os.getpid())
     return folder
@@ -60,7 +60,7 @@ def _remove(folder: str, pid: int) -> None:
 
 
 def wait_for(cursor: duckdb.DuckDBPyConnection, work: Callable[[], Result]) -> Result:
-    """Runs it on another thread. On the main one, DuckDB drops what a signal's handler raises."""
+    """Runs `work` on another thread. On the main one, DuckDB would swallow a Ctrl-C."""
     outcome: Future[Result] = Future()
 
     def run() -> None:
@@ -83,7 +83,7 @@ def wait_for(cursor: duckdb.DuckDBPyConnection, work: Callable[[], Result]) -> R
 
 
 def batches_of(cursor: duckdb.DuckDBPyConnection, query: str, rows: int) -> pa.RecordBatchReader:
-    """The result, which is worked out as it is read."""
+    """Returns a query's result, which is worked out as it is read."""
     reader = wait_for(cursor, lambda: cursor.sql(query).to_arrow_reader(rows))
     batches = iter(lambda: wait_for(cursor, lambda: next(reader, None)), None)
     return pa.RecordBatchReader.from_batches(reader.schema, batches)
@@ -134,17 +134,17 @@ class Database:
                     cursor.execute("SET threads = 1")
 
     def rows(self, query: str, **tables: pa.Table) -> list[Any]:
-        """The query may read each of the `tables` once, by its name."""
+        """Runs a query, which may read each of the Arrow `tables` once, by its name."""
         with self._cursor(tables) as cursor:
             return wait_for(cursor, lambda: cursor.execute(query).fetchall())
 
     def batches(self, query: str, **tables: pa.Table) -> Iterator[pa.RecordBatch]:
-        """For a result that need not fit in memory."""
+        """Runs a query whose result need not fit in memory."""
         with self._cursor(tables) as cursor:
             yield from batches_of(cursor, query, PIECE_ROWS)
 
     def store(self, schema: pa.Schema, pieces: Iterable[pa.Table]) -> str:
-        """The name of a new table, whose `rowid` counts the rows in the order given."""
+        """Stores the pieces in a new table and returns its name. `rowid` keeps their order."""
         name = f"table_{next(self._numbers)}"
         self.rows(f"CREATE TABLE {name} AS FROM piece", piece=schema.empty_table())
         waiting: list[pa.Table] = []
@@ -161,7 +161,7 @@ class Database:
 
     @contextlib.contextmanager
     def stored(self, schema: pa.Schema, pieces: Iterable[pa.Table]) -> Iterator[str]:
-        """Likewise, for a table that is needed only for a while."""
+        """Stores the pieces in a table that is dropped at the end of the block."""
         name = self.store(schema, pieces)
         try:
             yield name

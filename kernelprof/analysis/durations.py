@@ -55,7 +55,7 @@ def drift(times: Array) -> Drift:
 
 
 def trend(times: Array) -> float | None:
-    """The median of the last fifth over that of the first."""
+    """Divides the median of the last fifth of the times by that of the first fifth."""
     if len(times) < _LEAST_FOR_A_TREND:
         return None
     early, late = np.median(times[: len(times) // 5]), np.median(times[-(len(times) // 5) :])

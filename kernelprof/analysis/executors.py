@@ -33,7 +33,7 @@ class Executor(Protocol):
     database: Database
 
     def run(self, tasks: Sequence[tuple[int, Task[Item]]]) -> Iterator[Iterable[Item]]:
-        """What each task yields for the part of that number, in the order given."""
+        """Runs each task on the part of that number, and gives the results in the same order."""
 
 
 def _rows(part: Part) -> dict[str, int]:
@@ -50,7 +50,7 @@ class Local:
     def __init__(
         self, sources: Sequence[Source], progress: Progress, stack: contextlib.ExitStack | None
     ) -> None:
-        """Files stay open as long as the `stack`. With none, a small profile is read whole."""
+        """Keeps files open as long as the `stack`. With none, it reads a small profile whole."""
         self._sources, self.rows, self._scratch = list(sources), [], ""
         held = 0
         for index, source in enumerate(sources):

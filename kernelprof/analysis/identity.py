@@ -25,7 +25,7 @@ _NOISE = ("const", "operator", "lambda", "anonymous", "namespace", "unnamed")
 
 
 class Identity(NamedTuple):
-    """`name` is as the records have it."""
+    """A kernel's names. `name` is the one that its records have."""
 
     shown: str
     name: str
@@ -37,7 +37,7 @@ class Identity(NamedTuple):
 
 
 def _words(full_name: str) -> list[Word]:
-    """Without the namespaces of types, which seldom say what a kernel does."""
+    """Splits a signature into words, leaving out namespaces, which seldom tell much."""
     signature = parse(full_name.removesuffix(TRIALS))
     texts = signature.scope.replace("::", " "), signature.arguments, signature.parameters
     return [
@@ -49,7 +49,7 @@ def _words(full_name: str) -> list[Word]:
 
 
 def _telling(words: Mapping[str, list[Word]]) -> Iterator[tuple[str, list[Word]]]:
-    """For each full name, its word at each place where those that were alike so far part ways."""
+    """Yields each full name with the words at which it first differs from similar ones."""
     pending: list[tuple[list[str], int, list[Word]]] = [(list(words), 0, [])]
     while pending:
         alike, place, chosen = pending.pop()
@@ -77,7 +77,7 @@ def _spelt(name: str, words: list[Word]) -> str:
 
 
 def shown_names(names: Mapping[str, str]) -> dict[str, str]:
-    """From the name of each full name, what to show for it."""
+    """Given the short name of each full name, returns the name to show for each."""
     namesakes: dict[str, list[str]] = {}
     for full_name, name in names.items():
         namesakes.setdefault(name, []).append(full_name)
@@ -95,7 +95,7 @@ def shown_names(names: Mapping[str, str]) -> dict[str, str]:
 
 
 def identities(names: Iterable[tuple[Any, ...]]) -> list[Identity]:
-    """From the name, full name and symbol of launches, in the order of their first."""
+    """Lists the kernels of some (name, full name, symbol) rows, by first appearance."""
     short: dict[str, str] = {}
     symbols: dict[str, dict[str, None]] = {}
     for name, full_name, symbol in names:
@@ -106,7 +106,7 @@ def identities(names: Iterable[tuple[Any, ...]]) -> list[Identity]:
 
 
 def matching(kernels: Sequence[Identity], globs: Sequence[str]) -> list[Identity]:
-    """Those that match any, or all if there is none. A glob that matches nothing is refused."""
+    """Returns the kernels that match any glob, or all. A glob that matches none is refused."""
     for glob in globs:
         if not any(kernel.matches(glob) for kernel in kernels):
             raise unknown_name("kernel", glob, [kernel.shown for kernel in kernels])
@@ -114,7 +114,7 @@ def matching(kernels: Sequence[Identity], globs: Sequence[str]) -> list[Identity
 
 
 def with_shown_names(launches: pa.Table, shown: Mapping[str, str]) -> pa.Table:
-    """For what only labels launches: their `name` is what is `shown` for their full name."""
+    """Replaces each launch's `name` with the one `shown` for its full name."""
     codes, keys = columns.read_keys(launches["name"], launches["full_name"])
     names = columns.texts(codes, [shown[full_name or name] for name, full_name in keys])
     return columns.with_column(launches, "name", names)

@@ -35,7 +35,7 @@ class Timing(NamedTuple):
     replayed: bool
 
     def rank(self) -> tuple[int, bool]:
-        """The best way comes first."""
+        """Orders timings so that the most accurate comes first."""
         return TIMERS.index(self.timer), self.replayed
 
 
@@ -60,7 +60,7 @@ Naming = Callable[[Key], Timing | None]
 
 @dataclass(frozen=True, kw_only=True)
 class KernelTimes(Statistics):
-    """`replayed` says that the times are of replayed launches, for want of others.
+    """One kernel's row in `kernelprof stats`. `replayed` times stand in where there are no others.
 
     `name` is the full one, and `shown_name` and `own_ns` are as in `KernelStatistics`.
     """
@@ -73,7 +73,7 @@ class KernelTimes(Statistics):
 
 
 class Grouping:
-    """A series of times under one way to name them."""
+    """The statistics of a series of times, grouped by one kind of name."""
 
     def __init__(self, series: Series, column: str, naming: Naming) -> None:
         self.statistics = series.statistics(column, naming)
@@ -87,7 +87,7 @@ class Grouping:
             self.timings.setdefault(timing.name, []).append(timing)
 
     def best(self, name: str) -> Timing:
-        """The one that stands for that name."""
+        """Returns the most accurate timing that has any times for that name."""
         timed = (timing for timing in self.timings[name] if timing in self.statistics)
         return min(timed, key=Timing.rank, default=self.timings[name][0])
 
@@ -106,7 +106,7 @@ class Kernels:
 
     @property
     def replayed(self) -> int:
-        """How many launches were."""
+        """The number of launches that were replayed for counters."""
         return sum(count for key, count in self.series.counts.items() if by_name(key).replayed)
 
     def grouping(self, naming: Naming = by_full_name) -> Grouping:
@@ -116,12 +116,12 @@ class Kernels:
 
     @cached_property
     def samples(self) -> dict[Timing, Sample]:
-        """By full name: rows with their `duration_ns`, and among them all that have counters."""
+        """Each kernel's sampled rows with their durations. All that have counters are kept."""
         return self.series.sample(by_full_name, self._facts.counters.launches)
 
     @cached_property
     def counted(self) -> dict[str, Array]:
-        """By full name, the rows of the launches that have counters."""
+        """The rows of the launches that have counters, by the kernel's full name."""
         if not (rows := self._facts.counters.launches).size:
             return {}
         query = f"""SELECT key, list(row) FROM {self.series.table} t
@@ -133,7 +133,7 @@ class Kernels:
 
     @cached_property
     def nested_ns(self) -> Counter[str]:
-        """By the name of a CPU kernel, the time of the CPU kernels that it calls.
+        """The time that each CPU kernel spends in the CPU kernels that it calls, by name.
 
         A call is a region too, so the region of a launch names the calls around it.
         """
@@ -154,13 +154,13 @@ class Kernels:
         return nested
 
     def _own_ns(self, name: str, timing: Timing, times: Statistics) -> int | None:
-        """Calls on other threads, which it may have waited for, can outlast it together."""
+        """Subtracts nested calls, but not below 0: those on other threads can outlast it."""
         if times.total_ns is None or timing.timer != "host":
             return times.total_ns
         return max(times.total_ns - self.nested_ns[name], 0)
 
     def times(self, naming: Naming = by_full_name) -> list[KernelTimes]:
-        """GPU kernels, then CPU kernels, each in nsys's order and by its best timer alone."""
+        """Lists GPU kernels, then CPU kernels, in nsys's order and each by its best timer."""
         best: dict[tuple[str, bool], KernelTimes] = {}
         found = self.grouping(naming).statistics
         for timing in sorted(found, key=Timing.rank):
@@ -186,7 +186,7 @@ class Kernels:
     def _describe(
         self, kernels: dict[str, Identity], grouping: Grouping, declared: Series, naming: Naming
     ) -> Iterator[KernelStatistics]:
-        """`kernels` are by their names in the `grouping`."""
+        """Yields the statistics of the `kernels`, whose keys are names in the `grouping`."""
         is_call = naming is _by_call
         work = {column: declared.statistics(column, naming) for column in _DECLARED}
         for name, kernel in kernels.items():
@@ -211,7 +211,7 @@ class Kernels:
 
     @cached_property
     def statistics(self) -> dict[str, KernelStatistics]:
-        """By the name shown: GPU kernels, largest own time first, then CPU kernels likewise."""
+        """The statistics by the name shown: GPU kernels, then CPU ones, largest own time first."""
         kernels = {kernel.full_name: kernel for kernel in self.identities}
         found = self._describe(kernels, self.grouping(), self._declared, by_full_name)
         return {
@@ -249,7 +249,7 @@ class Kernels:
         return {kernel.name: kernel for kernel in found}
 
     def find(self, name: str) -> KernelStatistics | None:
-        """All those of that name together, or the one that is shown so or has that full name."""
+        """Looks up a shown or a full name. A shared short name gives its kernels together."""
         if len(self.namesakes.get(name, ())) > 1:
             return self._together[name]
         found = (k.shown for k in self.identities if name in (k.name, k.full_name))

@@ -8,7 +8,7 @@ from kernelprof.common.columns import Array
 
 
 def lanes_of(starts: Array, ends: Array) -> Array:
-    """Slices on one track must not overlap, but a stream's kernels and started ranges may."""
+    """Gives each interval the lowest lane in which it overlaps no other."""
     order = np.argsort(starts, kind="stable")
     lanes = np.zeros(len(starts), np.int64)
     if (starts[order][1:] >= ends[order][:-1]).all():

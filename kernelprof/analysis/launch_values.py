@@ -23,7 +23,7 @@ _ADA_TENSOR = "sm__pipe_tensor_cycles_active_v2"
 
 
 class Sample(NamedTuple):
-    """One launch."""
+    """One launch, with every metric that is known of it."""
 
     metrics: dict[str, float]
     capability: tuple[int, int] | None
@@ -50,7 +50,7 @@ class Kernel(NamedTuple):
 
 @dataclass
 class Gaps:
-    """Names of kernels, by what they lack."""
+    """The names of the kernels that lack something, by what they lack."""
 
     counters: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
@@ -61,7 +61,7 @@ class Gaps:
 
 class LaunchValues:
     def __init__(self, analysis: Analysis, wanted: Sequence[str]) -> None:
-        """Of the counters, only those that are `wanted` are looked up."""
+        """Looks up only the counters that are `wanted`."""
         self.gaps = Gaps()
         self._analysis, self._facts = analysis, analysis.facts
         counters = self._facts.counters

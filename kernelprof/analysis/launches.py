@@ -44,7 +44,7 @@ class Shape(NamedTuple):
 
 
 def _with_shapes(part: Part, database: Database) -> Iterator[Piece]:
-    """A hash stands for the shape, as there may be too many to list."""
+    """Yields the launches with a hash for their shape, as shapes may be too many to list."""
     for piece in part.pieces("launches", [*KEY, "start_ns", "duration_ns", *_EXTENTS, *_RESOURCES]):
         sizes = [size for name in _EXTENTS for size in read_shapes(piece[name]).T]
         shapes = columns.hashed(*sizes, *(read_integers(piece[name]) for name in _RESOURCES))
@@ -53,7 +53,7 @@ def _with_shapes(part: Part, database: Database) -> Iterator[Piece]:
 
 
 class KernelLaunches:
-    """Of the launches that the statistics of some `kernels` are made from, by the name shown."""
+    """The launches behind the statistics of some kernels, looked up by the name shown."""
 
     def __init__(
         self, analysis: Analysis, kernels: Sequence[KernelStatistics], wanted: Sequence[str]
@@ -75,7 +75,7 @@ class KernelLaunches:
         return kernel.name if kernel else None
 
     def times(self, name: str) -> tuple[Array, float]:
-        """In order of their starts, and the fraction of all that they are."""
+        """Returns a kernel's times in order of their starts, and the fraction that they are."""
         fraction, sample = self._samples[name]
         times = sample["duration_ns"][np.argsort(sample["start_ns"], kind="stable")]
         return times[times != NULL].astype(float), fraction
@@ -114,7 +114,7 @@ class KernelLaunches:
         return Demand(threads, registers, shared) if is_known else None
 
     def device(self, row: int | None) -> Device | None:
-        """Of a chosen launch."""
+        """Returns the device that a chosen launch ran on."""
         index = None if row is None else self._analysis.chosen_records[row]["device"]
         return None if index is None else self._analysis.facts.device(index)
 

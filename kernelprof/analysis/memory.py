@@ -45,7 +45,7 @@ class DeviceMemory:
 
 
 def held_bytes(part: Part, database: Database) -> pa.Array:
-    """What the process held on the device after each row; null for host memory."""
+    """Returns what the process held on the device after each row; null for host memory."""
     held = np.full(part.rows("allocations"), NULL)
     if len(held):
         with _stored(part, database, Places()) as table:
@@ -64,7 +64,7 @@ def _stored(part: Part, database: Database, places: Places) -> AbstractContextMa
 
 
 def peaks(part: Part, database: Database) -> list[DeviceMemory]:
-    """One for each window; `merge_peaks` joins them."""
+    """Finds the peak of each process, device and window. `merge_peaks` joins the windows."""
     with _stored(part, database, places := Places()) as table:
         rows = database.rows(
             f"""SELECT place, device, max(held), arg_min(start_ns, (-held, start_ns)),
@@ -75,7 +75,7 @@ def peaks(part: Part, database: Database) -> list[DeviceMemory]:
 
 
 def merge_peaks(found: Iterable[DeviceMemory]) -> list[DeviceMemory]:
-    """One per process and device, largest first."""
+    """Keeps one peak for each process and device, largest first."""
     merged: dict[object, DeviceMemory] = {}
     for use in sorted(found, key=lambda use: -use.peak_bytes):
         key = use.host, use.pid, use.rank, use.device

@@ -125,7 +125,7 @@ def _spans(is_projected: bool, part: Part, database: Database) -> Iterator[Piece
 
 
 def _of_spans(analysis: Analysis, *more: str) -> Iterator[dict[Key, Statistics]]:
-    """The statistics of the ranges' durations, and of `more` of their projections."""
+    """Yields the statistics of the ranges' durations, then of each column in `more`."""
     values = dict.fromkeys(("duration_ns", *more), pa.int64())
     pieces = analysis.scans.each(functools.partial(_spans, bool(more)), "regions", "ranges")
     series = Series(analysis.scans.database, values, pieces)
@@ -184,7 +184,7 @@ def report_name(given: str) -> str:
 
 
 def _trace(recording: Recording, unit: str) -> Table:
-    """Every launch and copy that has a place on the GPU's timeline."""
+    """Lists every launch and copy that has a place on the GPU's timeline."""
     header = ["Start (ns)", "Duration (ns)", "CorrId"]
     header += [shape + axis for shape in ("Grd", "Blk") for axis in "XYZ"]
     header += ["Reg/Trd", f"StcSMem ({unit})", f"DymSMem ({unit})", f"Bytes ({unit})"]

@@ -30,7 +30,7 @@ _WORK_BY_CALL = """
 
 
 class Projection:
-    """What each span gave the GPU to do; NULL times for those that gave it nothing."""
+    """The GPU work that each span asked for. The times are NULL where it asked for none."""
 
     def __init__(self, spans: Spans, part: Part, database: Database, by_work: bool = False) -> None:
         self._spans = spans
@@ -77,7 +77,7 @@ class Projection:
             self._extend(*self._inside(own, began, ended), call, start, start + duration)
 
     def _inside(self, spans: Array, began: Array, ended: Array) -> tuple[Array, Array, Array]:
-        """The spans that hold some of those calls, the first of them, and the one past the last."""
+        """Finds the spans that hold any of the calls, with each one's slice of the calls."""
         begin = self._spans.start_ns[spans]
         low = np.searchsorted(began, begin)
         high = np.searchsorted(ended, begin + self._spans.duration_ns[spans], "right")
@@ -101,7 +101,7 @@ class Projection:
 def _by_thread(
     part: Part, database: Database, places: Places
 ) -> Iterator[tuple[int, int, list[Array]]]:
-    """Stretches of one thread's work, in the order of its calls."""
+    """Yields batches of one thread's GPU work, in the order of its API calls."""
     with (
         places.store(database, part, ["api"], [*_TIMED, "thread"]) as api,
         places.store(database, part, WORK, _TIMED) as work,

@@ -66,7 +66,7 @@ class Records(Sequence[Record]):
                 first += 1
 
     def _stretch(self, first: int, last: int) -> Iterator[Record]:
-        """It reads the profile no further than it must."""
+        """Yields the records from `first` up to `last`, and reads no further than that."""
         for position, piece in self._analysis.launches_from(first):
             skipped = max(first - position, 0)
             yield from self._read(

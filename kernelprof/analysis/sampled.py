@@ -34,7 +34,7 @@ class Choice(NamedTuple):
 
 
 def _nearest(times: Array, chosen: Array) -> Array:
-    """For each launch, which of the `chosen` took about as long; -1 if none did."""
+    """Finds for each launch which of the `chosen` took about as long, or -1 if none did."""
     if not chosen.size:
         return np.full(len(times), -1)
     scale = np.log(np.maximum(times, 1))
@@ -47,14 +47,14 @@ def _nearest(times: Array, chosen: Array) -> Array:
 
 
 def _median_by_time(times: Array, weights: Array) -> int:
-    """Which launch is typical of the time spent, so that many trivial ones do not count."""
+    """Finds the launch at the median of the time spent, so that trivial ones do not count."""
     order = np.argsort(times, kind="stable")
     spent = weights[order].cumsum()
     return int(order[np.searchsorted(spent, spent[-1] / 2)])
 
 
 def choose_launches(kernels: Kernels, counters: CounterTable) -> list[Choice]:
-    """For each GPU kernel."""
+    """Chooses the launches that stand for each GPU kernel."""
     counted = np.array(list(map(is_counter, counters.names)), bool)
     valued = counters.launches[~np.isnan(counters.values).all(axis=1, where=counted)]
     follow_ups = [row for row in counters.follow_ups.values() if row is not None]
@@ -74,7 +74,7 @@ def _is_among(rows: Array, ascending: Array) -> Array:
 
 
 def _launches(kernels: Kernels, timing: Timing, valued: Array | None) -> tuple[Array, ...]:
-    """Rows, their durations, how many launches each stands for, and whether its replay failed."""
+    """Returns rows, their durations, how many launches each stands for, and failed replays."""
     fraction, sample = kernels.samples[timing]
     rows, durations = sample["row"], sample["duration_ns"]
     if valued is None:  # our own replays are for nothing else

@@ -39,16 +39,16 @@ class Scans:
         return sum(rows[table] for rows in chosen for table in tables)
 
     def having(self, *tables: str) -> list[int]:
-        """The parts with a row in any of them."""
+        """Lists the parts that have a row in any of the `tables`."""
         return [part for part in self.parts if self.rows(*tables, part=part)]
 
     @cached_property
     def first_launches(self) -> Array:
-        """For each part, the number of its first launch in the profile; then of all launches."""
+        """The number of each part's first launch in the profile, and last the count of all."""
         return np.cumsum([0, *(self.rows("launches", part=part) for part in self.parts)])
 
     def run(self, tasks: Sequence[tuple[int, Task[Item]]], apart: bool = False) -> Iterator[Item]:
-        """With `apart`, no two parts seem to be of the same process and window."""
+        """Runs tasks on parts. With `apart`, no two parts share a process and a window."""
         windows = self._windows if apart else {}
         tasks = [
             (part, functools.partial(_in_window, task, part) if part in windows else task)
@@ -59,16 +59,16 @@ class Scans:
             yield from items
 
     def each(self, task: Task[Item], *tables: str, apart: bool = False) -> Iterator[Item]:
-        """On the parts that have a row in any of the `tables`."""
+        """Runs a task on each part that has a row in any of the `tables`."""
         return self.run([(part, task) for part in self.having(*tables)], apart)
 
     def series(self, table: str, keys: Sequence[str], values: Sequence[str]) -> Series:
-        """Some columns of a table, by others."""
+        """Gathers the `values` columns of a table, grouped by its `keys` columns."""
         pieces = self.each(functools.partial(_keyed, table, keys, values), table)
         return Series(self.database, {f.name: f.type for f in schema_of(table, values)}, pieces)
 
     def launches_at(self, rows: Array, wanted: Sequence[str]) -> pa.Table:
-        """Those rows of the profile's launches, in the order given."""
+        """Reads those rows of the profile's launches, in the order given."""
         distinct, places = np.unique(rows, return_inverse=True)
         tasks = [
             (part, functools.partial(_take, own - self.first_launches[part], wanted))
@@ -87,7 +87,7 @@ class Scans:
         return list(self.run([(part, task) for part in self.parts]))
 
     def facts(self) -> Recording:
-        """All but the tables."""
+        """Merges what the parts say, apart from their tables."""
         parts = [survey.facts for survey in self.surveys]
         counters = [part.counters for part in parts]
         sizes = np.diff(self.first_launches).tolist()
@@ -95,7 +95,7 @@ class Scans:
 
     @cached_property
     def _windows(self) -> set[int]:
-        """Separate files may not name separate processes. The later ones then become windows."""
+        """The parts that repeat an earlier part's process, and so are given a window."""
         parts, seen, windows = self.having(*SCHEMAS), set[Place](), set()
         found = self.run([(part, _places) for part in parts]) if parts[1:] else ()
         for part, places in zip(parts, found, strict=False):

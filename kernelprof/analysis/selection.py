@@ -17,7 +17,7 @@ from kernelprof.model.recording import PLACE, TIMELINE_TABLES, Recording
 def select(
     recording: Recording, globs: Sequence[str], start: float | None, end: float | None
 ) -> Recording:
-    """`start` and `end` are seconds from the origin; whatever overlaps them is kept."""
+    """Keeps the matching kernels, and what overlaps `start` to `end` seconds from the origin."""
     if not globs and start is None and end is None:
         return recording
     if start is not None and end is not None and end < start:
@@ -49,7 +49,7 @@ def select(
 
 
 def _calls_of_work_left_out(recording: Recording, chosen: dict[str, Array]) -> Array:
-    """They would stand for work that was never recorded."""
+    """Marks the API calls whose work is left out, which would look like lost records."""
     tables = [recording.table(name, ["correlation", *PLACE]) for name in ("launches", "copies")]
     work, kept = pa.concat_tables(tables), np.append(chosen["launches"], chosen["copies"])
     made, called = (read_integers(table["correlation"]) for table in (work, recording.api))

@@ -41,7 +41,7 @@ class Piece(NamedTuple):
 
 
 def keyed(table: pa.Table, *key_columns: str) -> Piece:
-    """The other columns are the values."""
+    """Makes a piece whose keys are those columns, and whose values are the others."""
     codes, keys = columns.read_keys(*(table[name] for name in key_columns))
     return Piece(codes.astype(np.int32), keys, table.drop_columns(list(key_columns)))
 
@@ -56,7 +56,7 @@ class Sample(NamedTuple):
 def statistics(
     database: Database, rows: str, counts: Mapping[int, int], **tables: pa.Table
 ) -> dict[int, Statistics]:
-    """Of the `value` of each `id` in the query `rows`. `counts` has the most that each can have."""
+    """Summarises `value` by `id` in the query `rows`. `counts` bounds each id's rows."""
     found = {}
     for first, last, count in _batches(counts):
         chosen = f"FROM ({rows}) WHERE value IS NOT NULL AND id BETWEEN {first} AND {last}"
@@ -69,7 +69,7 @@ def statistics(
 
 
 def statistics_of(series: Sequence[Sequence[float]]) -> list[Statistics]:
-    """Of each of some lists of times, such as the samples of benchmarks."""
+    """Summarises each of some lists of times, such as the samples of benchmarks."""
     counts = list(map(len, series))
     values = np.concatenate([np.empty(0), *map(np.asarray, series)])
     times = pa.table({"id": np.repeat(np.arange(len(counts)), counts), "value": values})
@@ -80,7 +80,7 @@ def statistics_of(series: Sequence[Sequence[float]]) -> list[Statistics]:
 
 
 def _batches(counts: Mapping[int, int]) -> Iterator[tuple[int, int, int]]:
-    """Stretches of ids, with their count. Only a single id can have more than MOST_AT_ONCE."""
+    """Yields ranges of ids with their rows, which exceed MOST_AT_ONCE only for a single id."""
     ids, total = list[int](), 0
     for key in sorted(counts):
         if ids and total + counts[key] > MOST_AT_ONCE:
@@ -93,7 +93,7 @@ def _batches(counts: Mapping[int, int]) -> Iterator[tuple[int, int, int]]:
 
 
 class Series:
-    """`table` has a `key`, which indexes `keys`, and the values. Its `rowid` counts the rows."""
+    """A stored `table` of values, whose `key` column indexes `keys`. `rowid` counts its rows."""
 
     def __init__(self, database: Database, values: dict[str, Any], pieces: Iterable[Piece]) -> None:
         """`values` has the type of each column."""
@@ -114,7 +114,7 @@ class Series:
     def grouping(
         self, group_of: Callable[[Key], Group | None]
     ) -> tuple[list[Group], dict[int, int], pa.Table]:
-        """The groups by first appearance, the rows of each `id`, and the `id` of each `key`."""
+        """Returns the groups by first appearance, the rows of each id, and each key's id."""
         groups: dict[Group, int] = {}
         counts: dict[int, int] = {}
         ids = {}
@@ -128,7 +128,7 @@ class Series:
     def statistics(
         self, column: str, group_of: Callable[[Key], Group | None]
     ) -> dict[Group, Statistics]:
-        """By first appearance. A key whose group is None is left out, as is a group of nulls."""
+        """Summarises a column by group, leaving out the group None and those with no value."""
         groups, counts, ids = self.grouping(group_of)
         rows = f"SELECT id, {column} AS value FROM {self.table} JOIN ids USING (key)"
         found = statistics(self.database, rows, counts, ids=ids)
@@ -137,7 +137,7 @@ class Series:
     def sample(
         self, group_of: Callable[[Key], Group | None], always: Array | None = None
     ) -> dict[Group, Sample]:
-        """All the rows of each group, unless there are too many. Those in `always` are kept."""
+        """Returns each group's rows, thinned out if too many. Those in `always` are kept."""
         groups, counts, ids = self.grouping(group_of)
         id_of = np.full(len(self.keys), -1, np.int32)
         id_of[ids["key"].to_numpy()] = ids["id"].to_numpy()
@@ -171,7 +171,7 @@ class Series:
 
 
 def _most_of_each(counts: list[int]) -> int:
-    """A power of two, so that two runs of about the same size are sampled alike."""
+    """Limits each group's sample to a power of two, so that similar runs are sampled alike."""
     limits = [_LEAST_SAMPLED << shift for shift in range(40)]
     sizes = np.array(counts, np.int64)
     fitting = bisect.bisect(limits, MOST_SAMPLED, key=lambda most: np.minimum(sizes, most).sum())

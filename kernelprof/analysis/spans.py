@@ -59,14 +59,14 @@ class Spans:
         return len(self.start_ns)
 
     def by_thread(self, rows: Array) -> Iterator[Array]:
-        """Each thread's rows, outer ones before those that they hold."""
+        """Yields each thread's rows, outer spans before those that they hold."""
         for group in columns.runs(self.thread[rows]):
             own = rows[group]
             yield own[np.lexsort((-self.duration_ns[own], self.start_ns[own]))]
 
     @cached_property
     def nesting(self) -> tuple[Array, Array]:
-        """The parent of each (-1 for none), and its depth. Only pushed ones nest."""
+        """Each span's parent (-1 for none) and depth. Only pushed ranges and regions nest."""
         return self._nested(len(self))
 
     def _nested(self, deepest: int) -> tuple[Array, Array]:
@@ -88,7 +88,10 @@ class Spans:
 
     @cached_property
     def path(self) -> tuple[Array, list[str]]:
-        """A region keeps its own. A range extends its parent's, with `domain:name` or `name`."""
+        """A code for each span's path, and the paths. A range's step is `domain:name`.
+
+        A range adds `domain:name` to its parent's.
+        """
         parents, depths = self.nesting
         if depths.max(initial=0) >= MOST_PATH_STEPS:  # as when a loop pushes and never pops
             parents, depths = self._nested(MOST_PATH_STEPS - 1)

@@ -27,7 +27,7 @@ SCHEMAS = tables.USER_SCHEMAS | {
 
 
 class _View(pyarrow.dataset.Dataset):  # type: ignore[misc]
-    """DuckDB asks a dataset for just the columns that a query needs, at each of its scans."""
+    """A table as an Arrow dataset, which DuckDB asks for just the columns that a query needs."""
 
     def __init__(
         self, name: str, read: Callable[[str, list[str]], Iterator[pa.RecordBatch]]
@@ -51,7 +51,7 @@ class _View(pyarrow.dataset.Dataset):  # type: ignore[misc]
 
 
 class _Reader:
-    """DuckDB calls it from its own threads, and keeps only the text of its errors."""
+    """Reads tables for DuckDB's threads, and keeps our errors, of which DuckDB keeps the text."""
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._lock = analysis, threading.Lock()
@@ -84,7 +84,7 @@ class _Reader:
 
 @contextlib.contextmanager
 def query(analysis: Analysis, text: str) -> Iterator[pa.RecordBatchReader]:
-    """The result, which is worked out as it is read."""
+    """Runs a user's query. Its result is worked out as it is read."""
     if not isinstance(text, str):
         raise UsageError(f"a query is a text, not {text!r}")
     reader = _Reader(analysis)

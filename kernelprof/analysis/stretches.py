@@ -32,7 +32,7 @@ class _Rows:
                 self._earliest.append(int(starts.min(initial=2**63 - 1)))
 
     def until(self, end: int | None) -> pa.Table:
-        """Those that start earlier, and have not been handed out; for None, all of the rest."""
+        """Hands out the remaining rows that start before `end`, or all of them for None."""
         if end is None:
             return pa.concat_tables([self._held, *self._pieces])
         while min(self._earliest, default=end) < end:
@@ -53,7 +53,7 @@ def _starts(table: pa.Table) -> Array:
 def stretches(
     part: Part, facts: Recording, wanted: Mapping[str, Sequence[str] | None]
 ) -> Iterator[tuple[Place, Recording]]:
-    """Each process's, in order, with the `facts` and the columns `wanted` of each table."""
+    """Yields each process's stretches in order, with the columns `wanted` of each table."""
     longest = max(wanted, key=part.rows)
     rows = part.rows(longest)
     count = -(-rows // STRETCH_ROWS) if rows > 2 * STRETCH_ROWS else 1

@@ -39,7 +39,7 @@ def table(scans: Scans, name: str) -> pa.Table:
 
 
 def recording(scans: Scans, facts: Recording) -> Recording:
-    """All of it in memory, as it would be stored."""
+    """Reads the whole profile into memory, in the form in which it would be stored."""
     found = {name: [schema.empty_table()] for name, schema in SCHEMAS.items()}
     for name, piece in scans.each(_as_stored, *SCHEMAS, apart=True):
         found[name].append(piece)
@@ -72,7 +72,7 @@ def pieces_of(
 def _with_ranges_named(
     name: str, wanted: Sequence[str] | None, part: Part, database: Database
 ) -> Iterator[pa.Table]:
-    """The `region` of a launch or a copy is its range's path, where it has one."""
+    """Sets the `region` of each launch or copy to its range's path, where it has one."""
     spans = Spans(part)
     codes, paths = spans.path
     innermost = Projection(spans, part, database, by_work=True).innermost

@@ -29,7 +29,7 @@ class Calls(NamedTuple):
 
 
 class Timeline:
-    """Arrays with an item per kernel, copy or memset, by start.
+    """One process's work on one GPU: arrays with an item per kernel, copy or memset, by start.
 
     `part` has the tables of the whole process. One that made over a million launches has a
     timeline for each stretch of its time.
@@ -64,7 +64,7 @@ class Timeline:
 
     @cached_property
     def sizes(self) -> Array:
-        """The bytes of copies; NULL for kernels."""
+        """The bytes of each copy, and NULL for each kernel."""
         of_copies = read_integers(self.part.copies["bytes"])
         return np.asarray(np.append(np.full(len(self.part.launches), NULL), of_copies)[self.rows])
 
@@ -81,7 +81,7 @@ class Timeline:
         return start, np.where(start == NULL, NULL, duration)
 
     def cost_ns(self, items: Array) -> int:
-        """Their own time, and the GPU's idle time during their calls."""
+        """Adds up the items' own time, and the GPU's idle time during their API calls."""
         calls = np.unique(self.call_of[items][self.call_of[items] >= 0])
         start, length = (times[calls] for times in self.call_times)
         start, length = start[length != NULL], length[length != NULL]
@@ -130,7 +130,7 @@ class Timeline:
         return Calls(rows, start[rows], (start + duration)[rows])
 
     def commonest(self, rows: Array) -> str:
-        """The function of most of those calls."""
+        """Names the API function that most of those calls are of."""
         codes, names = columns.read_texts(self.part.api["name"])
         return api_name(names[np.bincount(codes[rows]).argmax()])
 
@@ -152,7 +152,7 @@ class Timeline:
         return calls, np.where(ended & (self.gap > 0), first, -1)
 
     def idle_within(self, starts: Array, ends: Array) -> Array:
-        """How long the GPU had nothing to do in each of those intervals."""
+        """Measures how long the GPU had nothing to do in each of those intervals."""
         before = np.append(0, self.gap.cumsum())
 
         def idle_until(times: Array) -> Array:
@@ -163,7 +163,7 @@ class Timeline:
 
 
 def of_work(part: Recording, name: str) -> Array:
-    """A column of the launches, then of the copies."""
+    """Reads a column of integers from the launches, and then from the copies."""
     return np.concatenate(
         [
             read_integers(t[name]) if name in t.column_names else np.full(len(t), NULL)
@@ -173,5 +173,5 @@ def of_work(part: Recording, name: str) -> Array:
 
 
 def free_times(end: Array, since: int) -> Array:
-    """When all the work before each item had finished."""
+    """Returns for each item the time at which all the work before it had finished."""
     return np.maximum.accumulate(np.append(since, end))[:-1]

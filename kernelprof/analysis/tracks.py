@@ -36,7 +36,7 @@ _COLUMNS = {
 
 
 class Items(NamedTuple):
-    """Arrays with an item per interval. One of several `merged` has the longest's name."""
+    """Intervals as arrays. An item that stands for several `merged` has the longest's name."""
 
     start: Array
     end: Array
@@ -51,7 +51,7 @@ class Items(NamedTuple):
         return Items(*(column[rows] for column in self))
 
     def subset(self, rows: Array) -> "Items":
-        """The `rows` ascend, and are often all of them."""
+        """Takes ascending `rows`, without a copy if they are all of them."""
         return self if len(rows) == len(self.start) else self.take(rows)
 
 
@@ -115,7 +115,7 @@ class _Found:
         self.lanes[key, row] = items
 
     def merge(self, width: int = 0) -> None:
-        """At that width or more, until they are few enough."""
+        """Merges items shorter than `width`, and doubles it until they are few enough."""
         lanes, self.width = self.lanes, max(self.width, width)
         while True:
             if self.width:
@@ -201,7 +201,7 @@ def _of_part(
 
 
 def _merged(items: Items, width: int, origin: int) -> Items:
-    """Short items that start in one slot of `width` become one."""
+    """Merges the short items that start in the same slot of `width`."""
     long = items.longest >= width
     apart = (np.diff((items.start - origin) // width) != 0) | long[1:] | long[:-1]
     if apart.all():
@@ -217,7 +217,7 @@ def _merged(items: Items, width: int, origin: int) -> Items:
 
 
 def _chosen(busy: Counter[_Key], most: int) -> set[_Key]:
-    """Each process's busiest stream first, so that as many ranks as possible are seen."""
+    """Chooses each process's busiest stream first, so that many ranks are seen."""
     places: dict[tuple[Place, str], list[_Key]] = {}
     for key, _ in busy.most_common():
         places.setdefault((key.process, key.kind), []).append(key)
@@ -235,7 +235,7 @@ def _title(place: Place, with_hosts: bool) -> str:
 
 
 def tracks(analysis: Analysis, most_intervals: int, most_tracks: int) -> Tracks | None:
-    """None if nothing has a start time."""
+    """Lays the profile out in lanes. Returns None if nothing has a start time."""
     began = analysis.facts.origin_ns
     task = functools.partial(_of_part, analysis.kernels.shown, began or 0, most_intervals)
     found, busy = _Found(began or 0, most_intervals), Counter[_Key]()

@@ -79,7 +79,7 @@ class Unrecorded(NamedTuple):
 
 
 def _calls(part: Part, *wanted: str) -> Iterator[pa.Table]:
-    """Those that match a pattern, with its number as their `kind`."""
+    """Yields the calls that match one of _CALLS, with the pattern's number as `kind`."""
     for piece in part.pieces("api", ["name", *wanted]):
         codes, names = columns.read_texts(piece["name"])
         kinds = [max((k for k, it in enumerate(_CALLS) if it.search(n)), default=-1) for n in names]
@@ -88,7 +88,7 @@ def _calls(part: Part, *wanted: str) -> Iterator[pa.Table]:
 
 
 def _all_have_records(part: Part) -> bool:
-    """Whether calls and records have the same ids, by a checksum, which spares joining them."""
+    """Compares the ids of calls and of records by a checksum, which spares joining them."""
     calls = (p.filter(np.asarray(p["kind"]) <= _COPY) for p in _calls(part, "correlation"))
     work = (piece for table in WORK for piece in part.pieces(table, ["correlation"]))
     called, recorded = (sum(map(_checksum, side)) % 2**64 for side in (calls, work))
@@ -101,7 +101,10 @@ def _checksum(piece: pa.Table) -> int:
 
 
 def unrecorded(part: Part, database: Database) -> dict[Place, Unrecorded]:
-    """A copy of no bytes has no record either, so copies alone count only if no work has one."""
+    """Counts calls whose work has no record.
+
+    An empty copy has none either, so copies alone count only if no work has a record.
+    """
     if not part.rows("api") or _all_have_records(part):
         return {}
     places = Places()
@@ -120,7 +123,7 @@ def unrecorded(part: Part, database: Database) -> dict[Place, Unrecorded]:
 
 
 def with_unrecorded(facts: Recording, lacking: Mapping[Place, Unrecorded]) -> Recording:
-    """The part's facts, incomplete if it lacks such work. One reason for that is enough."""
+    """Marks the facts incomplete if work is `lacking`, unless they are so already."""
     if not facts.complete or not lacking:
         return facts
     counts = np.sum([it[:3] for it in lacking.values()], axis=0).tolist()

@@ -68,12 +68,12 @@ class Usage:
 
 
 def _covered(start: Array, end: Array, since: int) -> int:
-    """The time in which any of them runs; `start` ascends."""
+    """Measures the time in which any of the intervals runs. `start` must ascend."""
     return int(np.maximum(end - np.maximum(start, free_times(end, since)), 0).sum())
 
 
 class Breakdown(NamedTuple):
-    """Summed over `timelines`. No moment counts twice: a copy counts only while no kernel runs."""
+    """GPU time summed over `timelines`. A copy counts only while no kernel runs."""
 
     kernels_ns: int
     copies_ns: int
@@ -93,7 +93,7 @@ class Timelines:
         self._usages: list[Usage] | None = None
 
     def map(self, check: Callable[[Timeline], Result]) -> list[tuple[Usage, list[Result]]]:
-        """What `check` says of each stretch of each timeline. It may run on another machine."""
+        """Calls `check` on each stretch of each timeline, perhaps on another machine."""
         task = functools.partial(_check_part, check, self._facts, self._shown)
         tasks = [
             (part, functools.partial(task, self._scans.surveys[part].unrecorded))
@@ -143,7 +143,7 @@ def _check_part(
 
 
 def _rows_by_device(stretch: Recording) -> Iterator[tuple[int, Array]]:
-    """Of the work whose place on the GPU's own clock is known."""
+    """Yields each device with the rows of its work that were timed on the GPU's clock."""
     timed = (of_work(stretch, "start_ns") != NULL) & (of_work(stretch, "duration_ns") != NULL)
     timed[: len(stretch.launches)] &= ~columns.is_in(stretch.launches["timer"], ["host", "event"])
     rows, devices = np.flatnonzero(timed), np.maximum(of_work(stretch, "device"), 0)

@@ -41,7 +41,7 @@ class Profile(Reportable):
         return self._finished
 
     def _inspected(self) -> Analysis:
-        """With the code of the decorated kernels, which a live profile must first compile."""
+        """Adds the code of the decorated kernels, which a live profile must first compile."""
         return self._analysis
 
     @property
@@ -81,7 +81,7 @@ class Profile(Reportable):
 
     @property
     def copies(self) -> NamedList[CopyStatistics]:
-        """By kind, such as "HtoD" or "memset"."""
+        """The statistics of each kind of copy, such as "HtoD" or "memset"."""
         return NamedList("kind of copy", self._analysis.copies)
 
     @property
@@ -177,7 +177,7 @@ class Profile(Reportable):
         return rows
 
     def to_pandas(self, table: str = "launches") -> Any:
-        """The same as a DataFrame, with a column for each metric."""
+        """The table of `to_arrow` as a DataFrame, with a column for each metric."""
         from kernelprof.export.dataframe import to_dataframe
 
         analysis = self._analysis

@@ -61,7 +61,7 @@ def on_host(value: Any) -> Any:
 
 
 def _poison(values: Array) -> Array:
-    """Far from each value, yet finite, and for integers in their range: they may be indices."""
+    """Makes wrong values that are finite, and for integers in range, as they may be indices."""
     if values.dtype.kind in "fc":
         size = np.abs(values.real[np.isfinite(values.real)]).max(initial=1)
         return np.asarray(np.where(values.real > 0, -size, size), values.dtype)

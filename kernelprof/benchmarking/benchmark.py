@@ -96,7 +96,7 @@ class Benchmark(Reportable):
         save(self.recording, Path(path), overwrite)
 
     def to_dict(self) -> dict[str, Any]:
-        """Its figures, without the samples."""
+        """Returns its figures as plain values, without the samples."""
         figures = {k: v for k, v in vars(self).items() if k not in ("samples_ns", "recording")}
         return figures | {"samples": len(self.samples_ns)}
 

@@ -68,7 +68,7 @@ class Side:
         return self.analysis.kernels.statistics[subject.shown].metrics
 
     def of_benchmark(self, benchmark: Subject) -> "Side":
-        """With the launches and copies of that one alone."""
+        """Makes a side that has the launches and copies of that benchmark alone."""
         tables = {name: self.analysis.table(name) for name in ("launches", "copies")}
         own = {
             name: it.filter(columns.is_in(it["region"], [benchmark.name]))
@@ -81,7 +81,7 @@ class Side:
         return sum(copy.bytes or 0 for copy in self.analysis.copies.values())
 
     def launch(self, subject: Subject) -> dict[str, str]:
-        """The commonest, in words; what was not recorded is absent."""
+        """Describes the commonest launch in words, leaving out what was not recorded."""
         values = self._commonest_shapes[subject]
         grid, block = tuple(values[:3]), tuple(values[3:6])
         registers, shared, active, index = (None if value < 0 else value for value in values[6:])

@@ -132,7 +132,7 @@ def _change(
 def _total(
     olds: list[Subject], news: list[Subject], timed: list[Pair], changes: list[Change]
 ) -> Change | None:
-    """Of the GPU's time if there is any, else of the host's; new and vanished kernels count."""
+    """Compares the total GPU time, or else the host's. New and vanished kernels count."""
     on_host = all(subject.timer == "host" for subject in (*olds, *news))
     # A sum of benchmarks means something only if both sides have the same ones.
     if timed[0][0].samples:
@@ -170,7 +170,7 @@ def _total(
 
 
 def _bounds(subject: Subject, reaches: Mapping[Subject, float | None]) -> tuple[float, float]:
-    """Of its weight. A kernel that only one side has is not put beyond its own extremes."""
+    """Bounds a subject's weight. A kernel on one side only stays within its own extremes."""
     weight, times = _weight(subject), subject.times_ns
     if subject in reaches or len(times) < 2 or not weight:
         reach = reaches.get(subject)

@@ -84,7 +84,7 @@ def _joined(parts: list[Reading]) -> Reading:
 
 
 def _busy_ns(sample: Array, start: Array, duration: Array, samples: int) -> Array:
-    """NaN for a sample with no work, or with some that has no time."""
+    """Returns each sample's GPU time, or NaN if it has no work or some that is untimed."""
     spoilt = sample[(sample >= 0) & (duration == NULL)]
     rows = np.flatnonzero((sample >= 0) & (duration != NULL))
     rows = rows[np.argsort(start[rows], kind="stable")]

@@ -61,7 +61,7 @@ def _reach(variance: float, freedom: float) -> float:
 
 
 def _variance_of_mean(batches: Array) -> float:
-    """As if each followed from the last, to the extent that they are seen to."""
+    """Estimates the variance of the batches' mean, allowing for their autocorrelation."""
     offsets = batches - batches.mean()
     if not (squares := float(offsets @ offsets)):
         return 0.0
@@ -71,7 +71,7 @@ def _variance_of_mean(batches: Array) -> float:
 
 
 def median(samples: Array) -> Estimate:
-    """Of this run alone."""
+    """Estimates the median and its interval from this run alone."""
     if len(samples) < 2:
         return Estimate(float(samples[0]), None)
     batches = _log(_batches(samples, np.median))
@@ -112,7 +112,7 @@ def quotient(after: float, before: float) -> float:
 
 
 def separate_ratio(before: Array, after: Array, centre: Centre = np.median) -> Estimate:
-    """Of two runs that were taken at different times."""
+    """Estimates the ratio of two runs that were taken at different times."""
     ratio = quotient(centre(after), centre(before))
     if min(len(before), len(after)) < 2:
         return Estimate(ratio, None)
@@ -133,7 +133,7 @@ def separate_ratio(before: Array, after: Array, centre: Centre = np.median) -> E
 def interleaved_ratio(
     before: Array, rounds_before: Array, after: Array, rounds_after: Array
 ) -> Estimate:
-    """Of two sides that took turns, so that drift cancels within each round."""
+    """Estimates the ratio of two sides that took turns, so that drift cancels in each round."""
     shared = np.intersect1d(rounds_before, rounds_after)
     if len(shared) < 2:
         return separate_ratio(before, after)
@@ -147,7 +147,7 @@ def interleaved_ratio(
 
 
 def _middle_mean(values: Array) -> float:
-    """Of the middle half. Unlike a median, it does not jump between the ticks of a coarse timer."""
+    """Averages the middle half. Unlike a median, it does not jump between a timer's ticks."""
     return float(np.sort(values)[len(values) // 4 : len(values) - len(values) // 4].mean())
 
 

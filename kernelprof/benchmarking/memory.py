@@ -100,7 +100,7 @@ def _interface(array: Any) -> tuple[dict[str, Any], bool]:
 
 
 def memory_of(array: Any) -> Memory | None:
-    """None for anything but a writable array of plain numbers."""
+    """Returns the memory of a writable array of plain numbers, and None for anything else."""
     with contextlib.suppress(Exception):  # sparse, lazy and symbolic arrays refuse in many ways
         described, on_gpu = _interface(array)
         (address, read_only), shape = described["data"], tuple(described["shape"])

@@ -59,7 +59,7 @@ def _differs(ratio: intervals.Estimate) -> bool:
 
 
 def _ratio(fresh: Case, used: Case, timer: Timer, seconds: float) -> intervals.Estimate | None:
-    """None if the call takes too long for a trial, and so longer than restoring does."""
+    """Times fresh against used inputs. Returns None if the call takes too long for a trial."""
     began = time.perf_counter()
     for number in range(_MOST_ROUNDS):
         for side in (fresh, used) if number % 2 else (used, fresh):

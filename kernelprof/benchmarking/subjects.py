@@ -41,7 +41,7 @@ class Subject:
 
 
 def kernels_of(analysis: Analysis) -> list[Subject]:
-    """One for each full name."""
+    """Lists a subject for each full name of a kernel."""
     kernels, grouping = analysis.kernels, analysis.kernels.grouping()
     rows = [
         np.sort(
@@ -94,7 +94,7 @@ def _named(name: str, subjects: list[Subject]) -> Subject:
 def pair(
     before: list[Subject], after: list[Subject], match: Mapping[str, str]
 ) -> list[tuple[Subject, Subject]]:
-    """As `match` says; then by full name; then by a short name that only one on each side has."""
+    """Pairs kernels by `match`, then by full name, then by a short name that is unique."""
     if not match and len(before) == len(after) == 1:
         return [(before[0], after[0])]
     pairs = [(_named(old, before), _named(new, after)) for old, new in match.items()]

@@ -98,7 +98,7 @@ class Relay:
 
     @staticmethod
     def _pass_signals(child: subprocess.Popen[str], witness: _Witness) -> None:
-        """Until it ends, all but those that reach it by themselves."""
+        """Passes on signals until the child ends, except those that reach it by themselves."""
         to_group: set[int] = set()
         while child.poll() is None:
             sent = signal.sigtimedwait(_WATCHED, 1)

@@ -59,7 +59,7 @@ def check_counters(
 
 
 def _refuse_beside_torch_profiler() -> None:
-    """Newer ones trace without subscribing, so CUPTI would let us take their records."""
+    """Newer torch.profilers do not subscribe, so CUPTI would let us take their records."""
     if getattr(sys.modules.get("torch.autograd.profiler"), "_is_profiler_enabled", False):
         raise ToolkitError("torch.profiler is recording, and CUPTI serves one tool at a time")
 

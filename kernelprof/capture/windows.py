@@ -145,7 +145,7 @@ class Windows:
         self.stop(getattr(sys, "last_value", None))
 
     def sources(self) -> list[Source]:
-        """Everything so far. During a window, this waits for the GPU."""
+        """Returns all that has been recorded so far. During a window, this waits for the GPU."""
         from kernelprof.formats.source import source_of
 
         if not self._output:

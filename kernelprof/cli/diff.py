@@ -55,7 +55,7 @@ def declare_match(parser: ArgumentParser) -> None:
 
 
 def compare(files: Sequence[Path], options: Namespace, progress: Progress) -> Comparison:
-    """Under the options --match, --scheduler, --rank and --window."""
+    """Compares two files under the options --match, --scheduler, --rank and --window."""
     with (
         opened(files[:1], options, progress) as before,
         opened(files[1:], options, progress) as after,
@@ -97,7 +97,7 @@ def execute(options: Namespace) -> int:
 
 
 def _split(text: str, known: Collection[str]) -> tuple[str, str]:
-    """Names may hold an equals sign themselves."""
+    """Splits OLD=NEW where OLD is a known name, as names may hold an equals sign too."""
     cuts = [(text[:at], text[at + 1 :]) for at, mark in enumerate(text) if mark == "="]
     if not cuts:
         raise UsageError(f"--match takes OLD=NEW, not {text!r}")

@@ -13,7 +13,7 @@ from kernelprof.formats.reader import all_sources
 def opened(
     files: Sequence[Path], options: Namespace, progress: Progress
 ) -> AbstractContextManager[Analysis]:
-    """As one, under those of --rank, --window and --scheduler that the command has."""
+    """Opens the files as one profile, under the command's --rank, --window and --scheduler."""
     rank, window, scheduler = (getattr(options, it, None) for it in ("rank", "window", "scheduler"))
     paths = [file.absolute() if scheduler else file for file in files]  # workers run elsewhere
     return Analysis.open(all_sources(paths, rank, window), progress, scheduler)

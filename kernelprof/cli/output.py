@@ -21,7 +21,7 @@ FILE_HELP = "a .kprof, a file of Nsight's or PyTorch's, or a folder of them"
 
 
 def say(text: str) -> None:
-    """On standard error, if there is one."""
+    """Prints a line on standard error, if there is one."""
     with contextlib.suppress(OSError):
         if sys.stderr:
             print(f"kernelprof: {printable(text)}", file=sys.stderr)
@@ -77,7 +77,7 @@ def unpacked(name: str) -> Path:
 
 
 def stem(file: Path) -> str:
-    """What an output is named after."""
+    """Returns the part of a file's name that an output is named after."""
     return unpacked(file.resolve().name).stem
 
 
@@ -110,7 +110,10 @@ def declare_fail_on(parser: ArgumentParser) -> None:
 
 
 def fail_on(severity: Severity, findings: Iterable[Finding], minor_too: bool = False) -> int:
-    """Nearly every kernel has minor findings, so they count only where their rule was named."""
+    """Returns the exit status. Nearly all kernels have minor findings, so those are opt-in.
+
+    Minor findings count only if `minor_too`, as all kernels have some.
+    """
     failing = SEVERITIES[SEVERITIES.index(severity) :]
     if count := sum(f.severity in failing and (minor_too or not f.minor) for f in findings):
         say(f"findings of severity {severity} or worse: {count:,}")
@@ -118,7 +121,7 @@ def fail_on(severity: Severity, findings: Iterable[Finding], minor_too: bool = F
 
 
 def print_json(document: dict[str, Any], is_large: bool = False) -> None:
-    """In ASCII, and with null for a number that is not finite."""
+    """Prints JSON in ASCII, with null for a number that is not finite."""
     if is_large and not sys.stdout.isatty():
         # It is six times as fast as json.
         with contextlib.suppress(UnicodeEncodeError):  # a file's name need not be UTF-8
@@ -134,7 +137,7 @@ def print_json(document: dict[str, Any], is_large: bool = False) -> None:
 
 
 def print_csv(row_type: type, rows: Sequence[Any]) -> None:
-    """Dataclass instances, with their fields as columns."""
+    """Prints dataclass instances, with their fields as columns."""
     print_rows([field.name for field in fields(row_type)], map(astuple, rows))
 
 

@@ -73,7 +73,7 @@ def _rows(result: pa.RecordBatchReader) -> Iterator[list[Any]]:
 
 
 def _plain(cell: Any) -> Any:
-    """As JSON can hold it. A sum of integers comes as a decimal."""
+    """Converts a cell to what JSON can hold. A sum of integers comes as a decimal."""
     if isinstance(cell, Decimal):
         return int(cell) if cell.as_tuple().exponent == 0 else float(cell)
     if isinstance(cell, list | tuple):

@@ -55,7 +55,7 @@ def execute(options: Namespace) -> int:
 
 
 def _titles(before: Path, after: Path) -> tuple[str, str]:
-    """Without folders, as the page is passed on, unless only those tell the two apart."""
+    """Names the two sides, with their folders only if nothing else tells them apart."""
     old, new = before.resolve(), after.resolve()
     if old.name != new.name:
         return old.name, new.name

@@ -21,7 +21,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def integers(values: Array) -> pa.Array:
-    """Null for NULL."""
+    """Makes an Arrow array, with null in place of NULL."""
     return pa.array(values, mask=values == NULL)
 
 
@@ -32,7 +32,7 @@ def repeated(value: str | int | None, kind: pa.DataType, rows: int) -> pa.Array:
 
 
 def texts(indices: Array, choices: Sequence[str | None]) -> pa.Array:
-    """`choices[i]` for each index; null for -1 and for None."""
+    """Makes a text column of `choices[i]` for each index, with null for -1 and for None."""
     return pa.array([*choices, None], TEXT).take(np.where(indices < 0, len(choices), indices))
 
 
@@ -42,19 +42,19 @@ def _encode(values: Array) -> tuple[Array, Array]:
 
 
 def factorize(values: Array) -> tuple[Array, Array]:
-    """The distinct integers, ascending, and for each value its place among them."""
+    """Returns the distinct integers, ascending, and each value's place among them."""
     distinct, codes = _encode(values)
     return np.sort(distinct), distinct.argsort().argsort()[codes]
 
 
 def named(ids: Array, name_of: Callable[[int], str | None]) -> pa.Array:
-    """`name_of(id)` for each id, asked once per distinct one."""
+    """Makes a text column of `name_of(id)`, which is called once per distinct id."""
     distinct, indices = _encode(ids)
     return texts(indices, [name_of(identifier) for identifier in distinct.tolist()])
 
 
 def shapes(extents: Array) -> pa.Array:
-    """Rows of three sizes; null where they are zero."""
+    """Makes a column of grids or blocks from rows of three sizes. Zeros become null."""
     if extents.min(initial=0) < 0 or extents.max(initial=0) >= 2**31:
         raise OverflowError("the size of a grid or a block is out of range")
     offsets, absent = np.arange(0, extents.size + 1, 3), pa.array(extents[:, 0] == 0)
@@ -62,25 +62,25 @@ def shapes(extents: Array) -> pa.Array:
 
 
 def read(column: Any) -> Array:
-    """Numbers or booleans as floats, with NaN for null."""
+    """Reads numbers or booleans as floats, with NaN for null."""
     return np.asarray(column.cast(pa.float64(), safe=False))
 
 
 def read_integers(column: Any) -> Array:
-    """Integers or booleans, with NULL for null."""
+    """Reads integers or booleans, with NULL for null."""
     if column.null_count == len(column):
         return np.full(len(column), NULL)
     return np.asarray(np.require(column.cast(pa.int64()).fill_null(NULL), requirements="W"))
 
 
 def read_texts(column: Any) -> tuple[Array, list[str]]:
-    """A code for each row, -1 for null, and the text of each code."""
+    """Returns a code for each row, -1 for null, and the text of each code."""
     array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     return np.require(array.indices.fill_null(-1), requirements="W"), array.dictionary.to_pylist()
 
 
 def read_shapes(column: Any) -> Array:
-    """Rows of three sizes, zeros for null."""
+    """Reads grids or blocks as rows of three sizes, with zeros for null."""
     array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     sizes = np.zeros((len(array), 3), np.int64)
     sizes[np.asarray(array.is_valid())] = np.asarray(array.flatten()).reshape(-1, 3)
@@ -88,12 +88,12 @@ def read_shapes(column: Any) -> Array:
 
 
 def to_list(column: Any) -> list[Any]:
-    """Arrow lists a dictionary fifty times as fast once it is decoded."""
+    """Lists a column's values. Arrow lists text fifty times as fast once it is decoded."""
     return list((column.cast(pa.large_string()) if column.type == TEXT else column).to_pylist())
 
 
 def read_keys(*key_columns: Any) -> tuple[Array, list[tuple[Any, ...]]]:
-    """A code for each row's combination of values, and those combinations by first appearance."""
+    """Returns a code for each row's values, and the distinct rows by first appearance."""
     codes: Array = np.zeros(len(key_columns[0]), np.int64)
     keys: list[tuple[Any, ...]] = [()] if len(codes) else []
     for column in key_columns:
@@ -111,7 +111,7 @@ def read_keys(*key_columns: Any) -> tuple[Array, list[tuple[Any, ...]]]:
 
 
 def where(column: Any, test: Callable[[str], object]) -> Array:
-    """Which rows have a text that passes."""
+    """Marks the rows whose text passes the test."""
     codes, choices = read_texts(column)
     return np.asarray(np.array([*(bool(test(text)) for text in choices), False])[codes])
 
@@ -121,12 +121,12 @@ def is_in(column: Any, wanted: Collection[str]) -> Array:
 
 
 def find(needles: Array, haystack: Array) -> Array:
-    """Where each first occurs, or -1."""
+    """Returns where each needle first occurs in the haystack, or -1."""
     return np.array(pc.index_in(needles, pa.array(haystack)).fill_null(-1), np.int64)
 
 
 def runs(keys: Array) -> list[Array]:
-    """The rows of each distinct key, by ascending key."""
+    """Groups the row numbers by key, in ascending order of the keys."""
     if not len(keys) or keys.min() == keys.max():
         return [np.arange(len(keys))] if len(keys) else []
     # NumPy sorts small integers in linear time.
@@ -137,7 +137,7 @@ def runs(keys: Array) -> list[Array]:
 
 
 def groups(column: Any) -> dict[str, Array]:
-    """The rows of each text, in order of first appearance."""
+    """Groups the row numbers by text, in order of first appearance."""
     codes, keys = read_keys(column)
     return {keys[code][0]: rows for code, rows in enumerate(runs(codes)) if keys[code] != (None,)}
 
@@ -147,7 +147,7 @@ def with_column(table: pa.Table, name: str, column: Any) -> pa.Table:
 
 
 def hashed(*arrays: Array) -> Array:
-    """64 bits for each row of some columns of integers."""
+    """Hashes each row of some columns of integers to 64 bits."""
     mixed = np.zeros(len(arrays[0]), np.uint64)
     for values in arrays:
         mixed = (mixed + values.astype(np.uint64) + 1) * _ODD

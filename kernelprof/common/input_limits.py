@@ -69,12 +69,12 @@ def check_devices(count: int) -> None:
 
 
 def room_for_paths(ranges: int) -> int:
-    """In characters."""
+    """Returns how many characters the paths of so many ranges may take together."""
     return ALWAYS_PATH_CHARACTERS + MOST_CHARACTERS_PER_PATH * ranges
 
 
 def shortened(path: str) -> str:
-    """For a region's path that there is no room for: a program's own regions are never refused."""
+    """Cuts out the middle of a long path, as a program's own regions are never refused."""
     kept = MOST_CHARACTERS_PER_PATH // 10
     return (
         path if len(path) <= MOST_CHARACTERS_PER_PATH // 2 else f"{path[:kept]}/.../{path[-kept:]}"

@@ -11,14 +11,14 @@ _FORMULA = re.compile(r'(?:^|(?<=[;\t\n]))(?=[ "]*+[=+\-@])|^(?=[\t\n])')
 
 
 def printable(text: str) -> str:
-    """`text` with control characters spelt out as escapes."""
+    """Spells out the control characters in `text` as escapes."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def not_a_formula(cell: str) -> str:
-    """With an apostrophe before what a spreadsheet would evaluate.
+    """Puts an apostrophe before whatever a spreadsheet would evaluate.
 
     Control characters but tab and line feed are spelt out, as CSV is also piped to terminals.
     """
@@ -26,7 +26,7 @@ def not_a_formula(cell: str) -> str:
 
 
 def wrap(text: str, width: int, margin: str) -> list[str]:
-    """Only between words, so that names and paths can be copied."""
+    """Breaks lines only between words, so that names and paths can be copied."""
     return textwrap.wrap(
         text,
         width,

@@ -77,7 +77,7 @@ def _name(symbol: str) -> str:
 
 
 def _shared_bytes(listing: Listing, symbol: str) -> int:
-    """From Hopper on, the section starts with the bytes that the driver reserves."""
+    """Reads the static shared memory, less the bytes that the driver reserves from Hopper on."""
     size = listing.sizes.get(f".nv.shared.{symbol}", 0)
     capability = capability_of(listing.arch)
     return max(0, size - reserved_shared_bytes(capability)) if capability >= (9, 0) else size

@@ -13,7 +13,7 @@ from kernelprof.model.recording import Recording
 
 
 def write(recording: Recording, name: str, file: IO[bytes]) -> None:
-    """Grids and blocks take three columns each, and launches have one for each metric."""
+    """Writes a table, with three columns for a grid or a block and one for each metric."""
     # Its launches and copies have their regions already.
     table = recording.table(name) if name in WORK else Analysis.of(recording).table(name)
     flat = {}

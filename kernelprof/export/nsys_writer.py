@@ -97,7 +97,7 @@ class _Writer:
             self._connection.execute(f"ALTER TABLE {table} ADD {column}")
 
     def _table(self, table: str, given: Mapping[str, Any], chosen: Array | None = None) -> None:
-        """`given` are integers with NULL, or Arrow texts; only `chosen` rows are written."""
+        """Writes the `chosen` rows of some columns, which are integers with NULL or texts."""
         arrays = {
             n: columns.integers(v) if isinstance(v, np.ndarray) else v for n, v in given.items()
         }
@@ -124,7 +124,7 @@ class _Writer:
         return ids
 
     def _thread_ids(self, places: pa.Table, threads: Array) -> Array:
-        """PyTorch's may be too wide, and then count down from the largest."""
+        """Makes global thread ids. Those too wide, as PyTorch's are, count down from the top."""
         distinct, codes = columns.factorize(threads)
         narrow = [
             t if 0 <= t <= ID_MASK else self._threads.setdefault(t, ID_MASK - len(self._threads))
@@ -253,7 +253,7 @@ class _Writer:
         )
 
     def _write_regions(self) -> None:
-        """They are ranges too, but the times of a range do not tell one task's from another's."""
+        """Stores regions apart from their ranges, whose times cannot tell tasks apart."""
         table = self._recording.regions
         given = {
             **self._times(read_integers(table["start_ns"]), read_integers(table["host_ns"])),

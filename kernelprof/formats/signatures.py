@@ -64,5 +64,5 @@ def parse(signature: str) -> Signature:
 
 
 def function_name(signature: str) -> str:
-    """Without return type, namespaces, template arguments, parameters and qualifiers."""
+    """Strips the return type, namespaces, template arguments, parameters and qualifiers."""
     return parse(signature).name + TRIALS * signature.endswith(TRIALS)

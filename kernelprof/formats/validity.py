@@ -115,7 +115,7 @@ def _without_false_times(table: pa.Table) -> pa.Table:
 
 
 def _mended(table: str, name: str, column: Any, totals: dict[str, float]) -> pa.Array | None:
-    """Another column, if some values only count as not measured. `totals` run over all pieces."""
+    """Checks a column, and returns another if some values count as not measured."""
     what = f"a {name} among its {table}"
     if name in _NEVER_NULL[table] and column.null_count:
         raise ValueError(f"{what} is missing")

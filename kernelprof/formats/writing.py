@@ -16,7 +16,7 @@ DRAFT = r"\.[0-9a-f]{32}\.tmp"
 
 
 def real_path(path: Path) -> Path:
-    """Where its links lead, which need not exist. A loop of them raises OSError."""
+    """Follows a path's links, to what need not exist. A loop of them raises OSError."""
     with contextlib.suppress(FileNotFoundError):
         path.stat()
     return path.resolve()

@@ -64,12 +64,12 @@ INPUTS = (
 
 
 def is_measured(value: Any) -> Any:
-    """Of a number, or of each in an array. No counter is negative: that is a failed measurement."""
+    """Tests a number, or each in an array. A negative counter is a failed measurement."""
     return (value == 0) | ((value >= LEAST_COUNTER) & (value < MOST_COUNTER))
 
 
 def spellings(name: str) -> list[str]:
-    """`name`, then what takes its place where it is missing."""
+    """Lists `name`, then the metrics that take its place where it is missing."""
     base, dot, suffix = name.partition(".")
     if base == "gpu__dram_throughput" and dot + suffix != OF_ELAPSED:
         return [name]

@@ -38,12 +38,12 @@ _LIMIT_METRICS: dict[Resource, str] = {
 
 
 def most_threads(capability: tuple[int, int] | None) -> int | None:
-    """Per multiprocessor."""
+    """Returns the most threads that a multiprocessor can hold."""
     return ARCHITECTURES[capability].threads if capability in ARCHITECTURES else None
 
 
 def block_limit_metrics(capability: tuple[int, int], demand: Demand) -> dict[str, int]:
-    """Empty for a GPU that we do not know."""
+    """Computes how many blocks each resource allows; nothing for a GPU that we do not know."""
     if capability not in ARCHITECTURES:
         return {}
     limits = block_limits(capability, demand)
@@ -51,7 +51,7 @@ def block_limit_metrics(capability: tuple[int, int], demand: Demand) -> dict[str
 
 
 def add_warp_capacity(metrics: dict[str, float], capability: tuple[int, int] | None) -> None:
-    """For values given by hand. In a report, its absence is what keeps a rule from running."""
+    """Adds the chip's warp slots to values given by hand. A report must have its own."""
     if capacity := most_threads(capability):
         metrics.setdefault(MOST_WARPS, capacity / WARP / SCHEDULERS_PER_SM)
 
@@ -81,7 +81,7 @@ def launch_values(
     shared_bytes: int | None,
     active_blocks: int | None,
 ) -> Mapping[str, float]:
-    """Those that the arguments decide. An unknown `grid` or `block` is all zeros."""
+    """Computes the launch__ metrics that follow. An unknown `grid` or `block` is all zeros."""
     blocks, threads = math.prod(grid), math.prod(block)
     capability = device.compute_capability if device else None
     multiprocessors = device.multiprocessors if device else None

@@ -141,7 +141,7 @@ class Limits:
         self._filled = min(1.0, metrics.get(WAVES, 1.0))
 
     def less_work(self, relief: Mapping[Unit, float]) -> float | None:
-        """For a fix that takes away a fraction of some units' work."""
+        """Estimates the gain of a fix that takes away a fraction of some units' work."""
         if not self.complete:
             return None
         saved = left = 0.0
@@ -155,7 +155,7 @@ class Limits:
         return min(saved, 100 * min(1 - left / self._ceiling, self._above_floor))
 
     def less_waiting(self, fraction: float) -> float | None:
-        """For a fix that removes, or hides, a fraction of the time that warps wait.
+        """Estimates the gain of a fix that removes or hides a fraction of the warps' waiting.
 
         The share of the GPU that a small grid leaves empty is not theirs to win back.
         """
@@ -163,5 +163,5 @@ class Limits:
         return 100 * fraction * self._headroom * self._filled if known else None
 
     def less_idling(self, fraction: float) -> float | None:
-        """For a fix that spreads the work over hardware that idles for a fraction of the time."""
+        """Estimates the gain of using hardware that idles for a fraction of the time."""
         return 100 * min(fraction, self._headroom) if self.complete else None

@@ -93,7 +93,7 @@ class Occupancy:
 
 
 def capability_of(arch: object) -> Capability:
-    """From "sm_90", "sm_90a", "compute_90", "9.0", 90 or (9, 0)."""
+    """Reads a compute capability from "sm_90", "sm_90a", "compute_90", "9.0", 90 or (9, 0)."""
     text = ".".join(map(str, arch)) if isinstance(arch, tuple | list) else str(arch).lower()
     found = re.fullmatch(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d)[af]?", text)
     if not found or (capability := (int(found[1]), int(found[2]))) not in ARCHITECTURES:

@@ -41,7 +41,7 @@ _LANES_PER_SM = {
 
 
 class Ceilings(NamedTuple):
-    """Per second: bytes of DRAM, and operations by precision."""
+    """The peaks per second: bytes of DRAM, and operations by precision."""
 
     bandwidth: float | None
     flops: Mapping[str, float]
@@ -61,7 +61,7 @@ class Point(NamedTuple):
 
     @property
     def is_drawable(self) -> bool:
-        """On logarithmic axes."""
+        """Whether it has a place on logarithmic axes."""
         rates = self.flops_per_second, self.bytes_per_second, *self.ceilings.flops.values()
         return all(0 < rate < math.inf for rate in (*rates, self.ceilings.bandwidth or 1))
 
@@ -75,7 +75,7 @@ class Point(NamedTuple):
 
 
 def device_ceilings(device: Device | None) -> Ceilings:
-    """At the device's highest clocks."""
+    """Returns the ceilings at the device's highest clocks."""
     if device is None:
         return Ceilings(None, {})
     cycles = (device.multiprocessors or 0) * (device.clock_hz or 0)
@@ -93,7 +93,7 @@ def declared_point(
 
 
 def clock_hz(metrics: Mapping[str, float], device: Device | None) -> float | None:
-    """Of the multiprocessors, during one launch."""
+    """Returns the clock of the multiprocessors during one launch."""
     if _CLOCK in metrics:
         return metrics[_CLOCK] or None
     if device and device.multiprocessors and metrics.get(_CYCLES) and metrics.get(DURATION):
@@ -108,7 +108,7 @@ def _dram_rate(metrics: Mapping[str, float]) -> float | None:
 
 
 def counted_points(metrics: Mapping[str, float], device: Device | None) -> Iterator[Point]:
-    """One for each precision that was counted. Either of its rates may be zero.
+    """Yields a point for each precision that was counted. Either of its rates may be zero.
 
     Its ceilings are at the clocks that the launch ran at.
     """

@@ -122,7 +122,7 @@ _CAPABILITIES = {
 
 
 def spellings(name: str) -> list[str]:
-    """`name`, then what takes its place on chips that lack it."""
+    """Lists `name`, then the metrics that take its place on chips that lack it."""
     base, dot, suffix = name.partition(".")
     return (
         [name, _OTHER_BASES[base] + dot + suffix]

@@ -43,7 +43,7 @@ def of_one_timer(launches: pa.Table) -> pa.Table:
 
 
 def results_by_name(launches: pa.Table) -> dict[str, QueryResult]:
-    """Largest total first."""
+    """Lists a result for each kernel's name, largest total first."""
     durations = read(launches["duration_ns"])
     results = ((name, _result(durations[rows])) for name, rows in groups(launches["name"]).items())
     return dict(sorted(((name, r) for name, r in results if r), key=lambda item: -item[1].total))

@@ -14,7 +14,7 @@ _LAUNCH_PARAMETERS = ("grid", "block", "args", "shared_mem", "stream")
 
 
 def current_stream() -> int | None:
-    """None if the program has no CuPy."""
+    """Returns CuPy's current stream, or None if the program has no CuPy."""
     cupy = sys.modules.get("cupy")
     if cupy is None:
         return None
@@ -37,7 +37,7 @@ class _CupyKernel(Adapter):
 
 
 class CupyArrayKernel(_CupyKernel):
-    """They compile per type inside the call, and show neither function nor launch shape."""
+    """CuPy's array kernels, which compile inside the call and show no launch shape."""
 
     classes: ClassVar[tuple[str, ...]] = (
         "cupy:ElementwiseKernel",
@@ -70,7 +70,7 @@ class CupyFusion(CupyArrayKernel):
 
 
 class CupyRawKernel(_CupyKernel):
-    """Called as `k(grid, block, args, ...)`; a jitted one also as `k[grid, block](*args)`."""
+    """CuPy's raw kernels, called as `k(grid, block, args)` or, if jitted, `k[grid, block]`."""
 
     classes = ("cupy:RawKernel", _JIT_KERNEL)
 

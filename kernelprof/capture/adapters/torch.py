@@ -4,7 +4,7 @@ import sys
 
 
 def current_stream() -> int | None:
-    """None if the program has no PyTorch, or one built without CUDA."""
+    """Returns PyTorch's current stream, or None if it is absent or built without CUDA."""
     torch = sys.modules.get("torch")
     if torch is None or torch.version.cuda is None:
         return None

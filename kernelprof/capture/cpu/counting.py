@@ -43,7 +43,7 @@ def _try(event: Event, with_kernel: bool) -> OSError | None:
 
 
 def why_no_counters() -> str | None:
-    """None if the machine's hardware counters can be read."""
+    """Says why the machine's hardware counters cannot be read, or returns None."""
     if (error := _try(CYCLES, False)) is None:
         return None
     return _NO_PMU if error.errno in _UNSUPPORTED else str(refusal(error))

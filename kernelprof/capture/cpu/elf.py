@@ -66,7 +66,7 @@ class Symbols:
             yield int(function["value"]), int(function["size"]), self._name(function["name"])
 
     def function_at(self, offset: int) -> str | None:
-        """At an offset in the file."""
+        """Names the function at an offset in the file."""
         for segment in self._segments:
             if 0 <= (inside := offset - segment.p_offset) < segment.p_filesz:
                 address = segment.p_vaddr + inside

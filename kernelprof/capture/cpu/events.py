@@ -134,7 +134,7 @@ def vector_events(processor: Processor) -> tuple[Event, ...]:
 
 
 def find_events(names: Iterable[str], processor: Processor) -> list[Event]:
-    """A name in any case, the part before its dot for all its widths, `vector`, or perf's rNNNN."""
+    """Looks up names in any case, the part of one before its dot, `vector`, or perf's rNNNN."""
     return list(dict.fromkeys(event for name in names for event in _find(name, processor)))
 
 

@@ -89,7 +89,7 @@ def touches_memory(instruction: Instruction) -> bool:
 
 
 def is_bookkeeping(instruction: Instruction) -> bool:
-    """Counting, comparing and branching, which finish together with the instruction before."""
+    """Whether it counts, compares or branches, and so finishes with the instruction before."""
     mnemonic = instruction.mnemonic
     return _is(_TOUCHES_NO_MEMORY, mnemonic) or (
         _is(_BOOKKEEPING, mnemonic) and not touches_memory(instruction)

@@ -52,7 +52,7 @@ class JitFunctions:
         return name_at
 
     def _in_perf_map(self, pid: int) -> Iterator[Function]:
-        """oneDNN, Node.js, the JVM and Python write one on request."""
+        """Reads the perf map that oneDNN, Node.js, the JVM and Python write on request."""
         if (path := Path(f"/tmp/perf-{pid}.map")).is_file():
             for start, size, name in _PERF_MAP_LINE.findall(path.read_text(errors="replace")):
                 yield int(start, 16), int(size, 16), name
@@ -70,7 +70,7 @@ class JitFunctions:
 
 
 def _listed_objects(pid: int, address: int) -> Iterator[bytes]:
-    """Newest first."""
+    """Lists the objects that a JIT has registered with debuggers, newest first."""
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         (entry,) = _LIST_HEAD.unpack(os.pread(memory.fileno(), _LIST_HEAD.size, address))
         seen = {0}

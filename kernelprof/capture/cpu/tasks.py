@@ -53,7 +53,7 @@ def threads(pid: int) -> list[int]:
 
 
 def family(pid: int) -> list[int]:
-    """It and its descendants, parents first. This process is left out of another's family."""
+    """Lists a process and its descendants, parents first, leaving out this one from another's."""
     children = defaultdict(list)
     for other in map(int, filter(str.isdecimal, os.listdir("/proc"))):
         if other not in (pid, os.getpid()) and (found := status(other)):

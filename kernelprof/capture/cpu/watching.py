@@ -56,7 +56,7 @@ def watch_process(
     on_interval: Callable[[CpuProfile], None],
     ending: Collection[int],
 ) -> CpuProfile:
-    """Until `seconds` have passed, the process ends, or a blocked signal of `ending` comes."""
+    """Samples until `seconds` have passed, the process ends, or a signal of `ending` comes."""
     pid = tasks.process_of(given)
     if pid is None or (first := tasks.status(pid)) is None:
         raise UsageError(f"there is no process {given}: it has exited, or never existed")

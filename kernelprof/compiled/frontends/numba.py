@@ -38,7 +38,7 @@ _builds: weakref.WeakKeyDictionary[Any, dict[Any, Build]] = weakref.WeakKeyDicti
 
 
 def symbols(kernel: Any) -> list[str]:
-    """Of the specialisations that it has launched."""
+    """Lists the symbols of the specialisations that a kernel has launched."""
     return [compiled.entry_name for compiled in _specialisations(kernel).values()]
 
 
@@ -53,7 +53,7 @@ def _specialisations(kernel: Any) -> dict[Any, Any]:
 
 
 def _argument_types(kernel: Any, request: Request) -> tuple[tuple[Any, ...], bool]:
-    """And whether the user declared them."""
+    """Returns the types to compile for, and whether the user declared them."""
     from numba.cuda.core.sigutils import is_signature, normalize_signature
 
     name, args = kernel.py_func.__name__, request.args
@@ -122,7 +122,7 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 def referred_to(kernel: Any) -> list[Any]:
-    """Its globals and closure, and the attributes of modules that it may use."""
+    """Lists a kernel's globals and closure, and the attributes of modules that it may use."""
     function = kernel.py_func
     names = list(dict.fromkeys(_names(function.__code__)))
     values = [function.__globals__.get(name) for name in names]
@@ -147,7 +147,7 @@ def _frozen(kernel: Any, seen: set[Any]) -> Iterator[object]:
 def _with_lines(
     kernel: Any, types: tuple[Any, ...], target: Capability, ran: Any
 ) -> tuple[Any, bytes]:
-    """Compiled again to get its lines. If that is not the code that `ran`, that has to do."""
+    """Compiles again with line tables, but keeps the code that `ran` if the two differ."""
     if not ran:
         return _compile(kernel, types, target)
     cubin = bytes(ran.library._cubin_cache[patches.variant(target)].code)
@@ -162,7 +162,7 @@ def _with_lines(
 
 
 def _essence(listing: Listing) -> object:
-    """Without the names, which Numba numbers anew."""
+    """Returns the machine code without its names, which Numba numbers anew each time."""
     code = (it for function in listing.functions.values() for it in function.instructions)
     return (
         sorted((it.opcode, it.operands.partition("`")[0]) for it in code),

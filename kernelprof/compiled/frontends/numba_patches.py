@@ -33,7 +33,7 @@ def _in_this_thread(owner: Any, name: str, ours: Callable[..., Any]) -> Iterator
 
 
 def variant(capability: Capability) -> tuple[int, int, str]:
-    """As Numba names what it compiles for."""
+    """Returns Numba's own name for the compute capability that it compiles for."""
     return (*capability, "a" if capability >= (9, 0) else "")
 
 

@@ -36,7 +36,7 @@ def without_secrets(command: Sequence[str]) -> list[str]:
 
 
 def _takes_secret(option: str) -> bool:
-    """Then the next word is hidden whatever it looks like. A single letter says nothing."""
+    """Whether the option's value is hidden whatever it looks like. One letter says nothing."""
     return len(option) > 2 and bool(_OF_A_SECRET.search(option))
 
 

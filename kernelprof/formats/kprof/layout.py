@@ -62,7 +62,7 @@ def write_manifest(folder: Path, **facts: Any) -> None:
 
 
 def read_manifest(folder: Path) -> dict[str, Any] | None:
-    """None unless the folder is a profile."""
+    """Reads the folder's manifest, or returns None if the folder is not a profile."""
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError, RecursionError):
         if (folder / MANIFEST).is_file():
             manifest = json.loads((folder / MANIFEST).read_bytes())

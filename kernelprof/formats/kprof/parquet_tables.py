@@ -56,7 +56,7 @@ def pieces(file: Any, size: int, schema: pa.Schema) -> Iterator[pa.Table]:
 
 
 def _is_plain(kind: pa.DataType, wanted: pa.DataType) -> bool:
-    """Ours, or what pandas or DuckDB makes of ours. Never an extension type."""
+    """Whether a type is ours, or what pandas or DuckDB makes of ours, and no extension."""
     types = pa.types
     if types.is_dictionary(kind):
         return wanted in _PLAIN_FORMS and _is_plain(kind.value_type, wanted)

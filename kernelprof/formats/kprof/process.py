@@ -59,7 +59,7 @@ class ProcessFacts(msgspec.Struct, frozen=True, kw_only=True):
         return Place(self.host, self.pid, self.rank, self.window)
 
     def recording(self) -> Recording:
-        """It has no rows and no counters."""
+        """Returns these facts as a recording that has no rows and no counters."""
         shared = {name: getattr(self, name) for name in _SHARED}
         shared["languages"] = {name: it for name, it in self.languages.items() if it in LANGUAGES}
         # msgspec leaves a field that the file lacks out of `vars`, from which JSON is printed.

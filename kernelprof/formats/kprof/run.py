@@ -160,7 +160,7 @@ class RunRecord:
                 layout.remove_runs(self.folder, outdated)
 
     def _replaces(self, run: str) -> bool:
-        """A parent replaces its workers too, and a rank those that the job no longer has."""
+        """Whether that run is outdated: this one, a worker of it, or a rank that the job lost."""
         rank, ranks = run.removeprefix("rank-"), self.launcher.ranks
         surplus = ranks is not None and rank.isdecimal() and int(rank) >= ranks
         return self.name in (run, layout.MAIN_RUN) or surplus

@@ -70,7 +70,7 @@ def convention_of(cells: Iterable[str], as_written: bool) -> Convention:
 
 
 def parse(cells: pa.Array | pa.ChunkedArray, convention: Convention) -> Array:
-    """NaN for null, and for what is plainly text. A malformed number raises."""
+    """Reads numbers, with NaN for null and for plain text. A malformed number raises."""
     if convention is POINT:
         try:
             return read(cells.cast(pa.float64()))

@@ -100,7 +100,7 @@ class Database:
         return row
 
     def strings(self, ids: Sequence[int]) -> dict[int, str]:
-        """Only those asked for: the table also holds the profiled machine's environment."""
+        """Reads only the strings asked for: the table also holds the machine's environment."""
         where = "id IN (SELECT value FROM json_each(?))"
         found = self.rows("StringIds", ("id", "value"), where, json.dumps(ids))
         return {identifier: str(value) for identifier, value in found if value is not None}

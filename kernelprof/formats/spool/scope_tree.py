@@ -17,7 +17,7 @@ EARLIER = np.dtype([("scope", "u4"), ("duration_ns", "i8"), ("launches", "i8"), 
 
 @dataclass
 class Habits:
-    """Labels, by what any of their calls has been seen to do."""
+    """The labels of decorated functions, by what any of their calls has been seen to do."""
 
     use_the_gpu: set[int] = field(default_factory=set)
     launch_several: set[int] = field(default_factory=set)
@@ -85,7 +85,7 @@ class ScopeTree:
     def inclusive_gpu_time(
         self, work: list[Array], spans: Array, going_on: Array
     ) -> tuple[Array, Array]:
-        """Per scope: the time of the work in it or below it (NaN if unknown), and if it has any.
+        """Returns the GPU time in and below each scope (NaN if unknown), and if it has work.
 
         A scope that is `going_on` passes nothing up yet.
         """

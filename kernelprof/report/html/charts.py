@@ -33,7 +33,7 @@ class Placed(NamedTuple):
 def placed_points(
     recording: Recording, launches: KernelLaunches, kernels: Sequence[KernelStatistics]
 ) -> Iterator[Placed]:
-    """`kernels` may hold decorated calls, which have declared work but no launch of their own."""
+    """Yields the roofline's points. A decorated call has declared work but no launch."""
     only = recording.devices[0] if len({d.name for d in recording.devices}) == 1 else None
     for kernel in kernels:
         for sample in launches.counted(kernel.name)[:_MOST_LAUNCHES] if kernel.metrics else ():
@@ -85,7 +85,7 @@ def rooflines(points: Sequence[Placed], index_of: Mapping[str, int]) -> list[dic
 
 
 def timeline(found: Tracks, kernels: Sequence[KernelStatistics]) -> dict[str, Any]:
-    """Starts are differences from the one before, which pack far better."""
+    """Returns the timeline's data. Starts are stored as differences, which pack far better."""
     # A CPU kernel's calls are among the regions.
     index_of = {
         (REGION if kernel.timer == "host" else KERNEL, kernel.name): index

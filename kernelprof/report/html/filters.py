@@ -21,12 +21,12 @@ def _duration(ns: float | None) -> str:
 
 
 def _code(text: str) -> Markup:
-    """A browser would break a flag after its dashes."""
+    """Marks text as code. A short one is kept whole, or a browser would break a flag."""
     return Markup('<code class="{}">{}</code>').format("short" * (len(text) <= _SHORT_CODE), text)
 
 
 def _prose(text: str) -> Markup:
-    """With `this` and -flags as code, and microseconds as the rest of the page writes them."""
+    """Marks `this` and -flags as code, and writes microseconds as the rest of the page does."""
     parts = re.split(
         r"(`[^`]+`|(?<=[ (])--?[a-zA-Z][\w=-]*)", re.sub(r"(?<=\d) us\b", " µs", printable(text))
     )

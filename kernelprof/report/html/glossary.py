@@ -63,7 +63,7 @@ _MEANINGS = {
 
 
 def _catalog(capability: tuple[int, int] | None) -> Any:
-    """Of a chip of that generation; None without the native core or CUPTI."""
+    """Returns the catalogue of a chip of that generation, or None without the core or CUPTI."""
     try:
         from kernelprof.metrics import catalog, chips
         from kernelprof.metrics.presets import chip_capability
@@ -85,7 +85,7 @@ def _ours(name: str) -> tuple[str, str]:
 def describe(
     names: Iterable[str], capability: tuple[int, int] | None
 ) -> tuple[list[tuple[str, str]], bool]:
-    """The unit and description of each, and whether CUPTI was there to ask."""
+    """Returns the unit and description of each name, and whether CUPTI was there to ask."""
     known = _catalog(capability)
     described = []
     for name in names:

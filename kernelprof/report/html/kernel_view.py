@@ -79,7 +79,7 @@ class KernelViews:
                 of_kernel.setdefault((finding.rule, finding.title), []).append(finding)
 
     def view(self, kernel: KernelStatistics, counters: dict[str, Any] | None) -> dict[str, Any]:
-        """Its markup, and the data of its charts and `counters`."""
+        """Returns a kernel's markup, with the data of its charts and `counters`."""
         sample = self._launches.typical(kernel.name)
         metrics = sample.metrics if sample else {}
         code, findings = (
@@ -130,7 +130,7 @@ class KernelViews:
         return data | {"html": html}
 
     def _repeats(self, name: str, sample: Sample | None) -> list[tuple[Finding, list[Finding]]]:
-        """Each finding once, of the shown launch if it has it, with all like it."""
+        """Lists each finding once, from the shown launch if possible, with its repeats."""
         row, diagnosis = sample and sample.row, self.diagnoses.get(name)
         lead = diagnosis and (diagnosis.rule, diagnosis.title)
         ordered = sorted(self._findings.get(name, {}).items(), key=lambda item: item[0] != lead)

@@ -71,13 +71,13 @@ def templates() -> jinja2.Environment:
 
 
 def _packed(content: bytes) -> str:
-    """Small, and free of anything that HTML could read as markup."""
+    """Compresses content into text that is free of anything that HTML reads as markup."""
     return base64.b64encode(gzip.compress(content, 5, mtime=0)).decode()
 
 
 @functools.cache
 def _bokeh() -> str:
-    """BokehJS. Its package is found but not imported, which would take a second."""
+    """Returns BokehJS. Its package is found but not imported, which would take a second."""
     spec = importlib.util.find_spec("bokeh")
     if spec is None or spec.origin is None:
         raise UsageError("a report's charts need the bokeh package: install it")
@@ -109,7 +109,7 @@ def render(page: Page, in_notebook: bool = False) -> str:
 
 
 def framed(page: Page, text: str) -> str:
-    """In a frame, so that no style, script or id reaches the notebook or another output.
+    """Puts a page in a frame, so that no style, script or id reaches the notebook.
 
     `text` is for viewers that strip frames, as GitHub does.
     """

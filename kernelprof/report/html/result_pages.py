@@ -49,7 +49,7 @@ def comparison_page(
 
 
 def _axis(name: str, rows: Sequence[SweepRow]) -> dict[str, Any]:
-    """Its values as labels, and as numbers if they all are."""
+    """Returns a parameter's values as labels, and as numbers if they all are."""
     values = {printable(str(row.params[name])): row.params[name] for row in rows}
     numeric = all(
         isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

@@ -19,7 +19,7 @@ class Line(NamedTuple):
 def listing(
     code: CompiledKernel, findings: Iterable[Finding]
 ) -> list[tuple[str | None, list[Line]]]:
-    """By file; None is for the instructions of no line."""
+    """Lists the source by file. The file None has the instructions of no line."""
     titles: dict[tuple[str | None, int | None], dict[str, None]] = {}
     for finding in findings:
         if finding.source or finding.scope == "code":  # the others are of the whole kernel

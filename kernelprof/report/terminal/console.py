@@ -44,24 +44,26 @@ def unlimited_width(console: Console) -> Iterator[None]:
         console.width = width
 
 
-def _inert(console: Console, text: str) -> str:
+def _safe_to_print(console: Console, text: str) -> str:
     return printable(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
 
 
 def print_prose(
     console: Console, text: str, style: str = "", indent: int = 0, bullet: str = ""
 ) -> None:
-    lines = wrap(_inert(console, text), min(console.width, PROSE_WIDTH), " " * indent + bullet)
+    lines = wrap(
+        _safe_to_print(console, text), min(console.width, PROSE_WIDTH), " " * indent + bullet
+    )
     console.print(Text("\n".join(lines), style), soft_wrap=True)
 
 
 def print_heading(console: Console, text: str) -> None:
     console.print()
-    console.print(Text(_inert(console, text), "bold"))
+    console.print(Text(_safe_to_print(console, text), "bold"))
 
 
 def name_lines(name: str, width: int) -> list[str]:
-    """A few at most: of a longer name, the middle is left out."""
+    """Breaks a name into a few lines at most, leaving out the middle of a longer one."""
     lines = chop_cells(name, width)
     if len(lines) <= _MOST_NAME_LINES:
         return lines
@@ -69,7 +71,7 @@ def name_lines(name: str, width: int) -> list[str]:
 
 
 def _bar(console: Console, share: str, width: int) -> Text:
-    """For a cell such as "12.5%"."""
+    """Draws the bar for a cell such as "12.5%"."""
     percent = min(float(share.strip("<%")), 100) if share.endswith("%") else 0
     whole, eighths = divmod(round(percent / 100 * width * 8), 8)
     bar = "#" * whole if console.options.ascii_only else "█" * whole + _EIGHTHS[eighths]
@@ -87,7 +89,7 @@ def print_table(
     On a terminal, a column headed "share" gets bars, and names that do not fit beside their figures
     stand above them.
     """
-    lines = [[Text(_inert(console, cell)) for cell in row] for row in (headers, *rows)]
+    lines = [[Text(_safe_to_print(console, cell)) for cell in row] for row in (headers, *rows)]
     are_text = [i in text_columns or i - len(headers) in text_columns for i in range(len(headers))]
     if console.width >= _UNLIMITED:
         # One long name in the last column would otherwise widen every line.

@@ -47,7 +47,7 @@ def detail_text(cpu: CpuProfile, unit: Unit) -> str:
 
 
 def print_cpu(console: Console, cpu: CpuProfile, top: int | None = _MOST_ROWS) -> None:
-    """All but its warnings. `top` limits each split."""
+    """Prints a CPU profile without its warnings. `top` limits the rows of each table."""
     if not cpu.available:  # sampling was refused
         return
     print_heading(console, f"CPU vector units ({cpu.processor})")
@@ -121,7 +121,7 @@ def _print_counters(console: Console, counters: Iterable[EventCount]) -> None:
 
 
 def interval_line(cpu: CpuProfile, elapsed_ns: int) -> str:
-    """It stands alone, as the lines come one at a time."""
+    """Describes one interval in a line that needs no header."""
     shares = (f"{UNIT_NAMES[unit]} {percent(cpu.shares[unit]):>6}" for unit in cpu.available)
     counts = (f"{counter.name} {_count(counter)}" for counter in cpu.counters)
     return "  ".join((f"{elapsed_ns / 1e9:8.2f} s", f"{cpu.samples:7,} samples", *shares, *counts))

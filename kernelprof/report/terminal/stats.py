@@ -52,7 +52,7 @@ def _times(entries: Sequence[tuple[str, Statistics]]) -> Iterable[list[str]]:
 
 
 def copy_rows(copies: Collection[CopyStatistics]) -> Iterable[list[str]]:
-    """The kind, then the COPY_FIGURES."""
+    """Yields a row for each kind of copy: the kind, then the COPY_FIGURES."""
     whole = sum(copy.total_ns or 0 for copy in copies)
     for c in copies:
         times = duration(c.total_ns), f"{c.count:,}", duration(c.median_ns)
