@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from kernelprof.compiled.inspecting import inspect, occupancy
     from kernelprof.compiled.inspection import Inspection
     from kernelprof.model.finding import Diagnosis, Finding
+    from kernelprof.model.notice import Notice
     from kernelprof.rules.advice import Advice
     from kernelprof.rules.registry import rule
 
@@ -48,6 +49,7 @@ __all__ = [
     "KernelProfiler",
     "KernelprofError",
     "MismatchError",
+    "Notice",
     "Profile",
     "Sweep",
     "ToolkitError",
@@ -101,6 +103,7 @@ _HOMES = {
     ),
     "rules.advice": ("Advice",),
     "model.finding": ("Diagnosis", "Finding"),
+    "model.notice": ("Notice",),
     "rules.registry": ("rule",),
 }
 

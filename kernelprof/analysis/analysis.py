@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +33,14 @@ _OF_CHOSEN = (
     *("registers_per_thread", "shared_bytes", "active_blocks_per_sm"),
 )
 _REGION_TIMES = {"host_ns": pa.int64(), "gpu_ns": pa.int64()}
+
+
+class Totals(NamedTuple):
+    """The summed times of GPU kernels, of CPU kernels' own code, and of copies."""
+
+    gpu_ns: int
+    host_ns: int
+    copies_ns: int
 
 
 def _silent(done: int, total: int) -> None:
@@ -158,6 +166,15 @@ class Analysis:
             )
             for kind, timed in largest_first(dict.fromkeys(sizes, Statistics()) | times).items()
         }
+
+    @property
+    def totals(self) -> Totals:
+        kernels = self.kernels.statistics.values()
+        return Totals(
+            sum(kernel.total_ns or 0 for kernel in kernels if kernel.timer != "host"),
+            sum(kernel.own_ns or 0 for kernel in kernels if kernel.timer == "host"),
+            sum(copy.total_ns or 0 for copy in self.copies.values()),
+        )
 
     @cached_property
     def api_series(self) -> Series:

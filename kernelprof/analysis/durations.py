@@ -1,6 +1,6 @@
 """How a series of times is spread, and how it moves, in a size that does not grow with it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,3 +60,16 @@ def trend(times: Array) -> float | None:
         return None
     early, late = np.median(times[: len(times) // 5]), np.median(times[-(len(times) // 5) :])
     return float(late / early) if early else None
+
+
+def spread(times: Array, median_ns: float | None, fraction: float = 1) -> dict[str, Any] | None:
+    """Describes a `fraction` of the times that have that median, unless they are all equal."""
+    if not len(times) or times.min() == times.max():
+        return None
+    return {
+        "histogram": histogram(times)._asdict(),
+        "drift": drift(times)._asdict(),
+        "median": median_ns,
+        "trend": trend(times),
+        **({"sampled": len(times)} if fraction < 1 else {}),
+    }

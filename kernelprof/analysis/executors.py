@@ -14,7 +14,7 @@ from kernelprof.formats.kprof import reader as kprof
 from kernelprof.formats.kprof.writer import write_process
 from kernelprof.formats.parts import Part, Place, whole
 from kernelprof.formats.source import Source, reading, source_of
-from kernelprof.model.recording import PIECE_ROWS, SCHEMAS
+from kernelprof.model.recording import PIECE_ROWS, SCHEMAS, Recording
 
 Item = TypeVar("Item")
 #: It may be sent to another process, and so may what it yields.
@@ -57,12 +57,14 @@ class Local:
             progress(index, len(sources))
             with contextlib.ExitStack() as opened:
                 self.rows.append(_rows(part := opened.enter_context(source.open())))
-                if source.is_packed:
+                if source.is_packed or source.is_held:
                     continue
                 held += (rows := sum(self.rows[-1].values()))
-                if held > max(MOST_ROWS_HELD, rows) and rows:
+                may_stay_open = stack is not None and index < _MOST_FILES_OPEN
+                # A command's only large file is spared the packing.
+                if rows and held > max(MOST_ROWS_HELD, rows * may_stay_open):
                     self._sources[index] = self._packed(part, index)
-                elif stack is not None and index < _MOST_FILES_OPEN:
+                elif stack is not None and may_stay_open:
                     stack.callback(opened.pop_all().close)  # the command's errors are not its
                     self._sources[index] = source_of(part, source.name)
                 else:
@@ -75,11 +77,17 @@ class Local:
         self._scratch = self._scratch or scratch_folder(self)
         (folder := Path(self._scratch, f"{index}.kprof")).mkdir()
         layout.write_manifest(folder)
-        write_process(folder, f"{layout.MAIN_RUN}.00000", Place(), [whole(part)])
+        write_process(folder, f"{layout.MAIN_RUN}.00000", Place(), _in_pieces(part))
         return kprof.sources(folder)[-1]
 
     def run(self, tasks: Sequence[tuple[int, Task[Item]]]) -> Iterator[Iterable[Item]]:
         return (_perform(self._sources[index], task, self.database) for index, task in tasks)
+
+
+def _in_pieces(part: Part) -> Iterator[Recording]:
+    yield (facts := part.facts())
+    for name in SCHEMAS:
+        yield from (Recording(facts.toolkit, **{name: piece}) for piece in part.pieces(name))
 
 
 def _perform(source: Source, task: Task[Item], database: Database) -> Iterator[Item]:

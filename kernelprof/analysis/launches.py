@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from kernelprof.analysis import durations
 from kernelprof.analysis.analysis import Analysis
 from kernelprof.analysis.database import Database
 from kernelprof.analysis.kernels import KEY, Timing, by_full_name
 from kernelprof.analysis.launch_values import LaunchValues, Sample
 from kernelprof.analysis.series import Key, Piece, Series, keyed, statistics
 from kernelprof.common import columns
-from kernelprof.common.columns import NULL, Array, read_integers, read_shapes
+from kernelprof.common.columns import NULL, read_integers, read_shapes
 from kernelprof.formats.parts import Part
 from kernelprof.hardware.occupancy import Demand
 from kernelprof.model.device import Device
@@ -74,11 +75,11 @@ class KernelLaunches:
         kernel = self._kernels.get(by_full_name(key))
         return kernel.name if kernel else None
 
-    def times(self, name: str) -> tuple[Array, float]:
-        """Returns a kernel's times in order of their starts, and the fraction that they are."""
-        fraction, sample = self._samples[name]
+    def spread(self, kernel: KernelStatistics) -> dict[str, Any] | None:
+        """Describes how a kernel's times are spread, and how they move from start to end."""
+        fraction, sample = self._samples[kernel.name]
         times = sample["duration_ns"][np.argsort(sample["start_ns"], kind="stable")]
-        return times[times != NULL].astype(float), fraction
+        return durations.spread(times[times != NULL].astype(float), kernel.median_ns, fraction)
 
     def _find_shapes(self, kernels: dict[str, KernelStatistics]) -> None:
         series, scans = self._series, self._analysis.scans

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from kernelprof.model.cpu import CpuProfile
     from kernelprof.model.device import Device
     from kernelprof.model.language import Language
+    from kernelprof.model.notice import Notice
     from kernelprof.model.statistics import (
         ApiStatistics,
         CopyStatistics,
@@ -57,6 +58,11 @@ class Profile(Reportable):
     def warnings(self) -> list[str]:
         """What to distrust, and why a better toolkit was passed over."""
         return list(self._analysis.facts.warnings)
+
+    @property
+    def notices(self) -> list[Notice]:
+        """The `warnings` for programs: each has a `code` beside its `message`."""
+        return list(self._analysis.facts.notices)
 
     @property
     def complete(self) -> bool:

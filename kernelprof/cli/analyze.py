@@ -21,6 +21,7 @@ from kernelprof.cli.output import (
 )
 from kernelprof.common.errors import UsageError
 from kernelprof.model.language import LANGUAGES
+from kernelprof.report.documents import notices_document
 from kernelprof.report.terminal.advice import print_advice
 from kernelprof.report.terminal.console import console_for
 from kernelprof.report.terminal.origin import print_origin
@@ -54,9 +55,7 @@ def execute(options: Namespace) -> int:
             advice = engine.advise(analysis, options.kernel, rules, options.language)
     recording = analysis.facts
     if options.format == "json":
-        print_json(
-            advice.to_dict() | {"warnings": recording.warnings}, is_large=len(advice) > 10_000
-        )
+        print_json(advice.to_dict() | notices_document(recording), is_large=len(advice) > 10_000)
     else:
         console = console_for()
         print_origin(console, analysis)

@@ -1,6 +1,8 @@
 """`kernelprof inspect`."""
 
+import contextlib
 import re
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +13,9 @@ from kernelprof.cli.output import (
     declare_fail_on,
     declare_format,
     declare_repeatable,
+    declare_rules,
     fail_on,
+    load_rules,
     print_json,
     say,
 )
@@ -47,6 +51,7 @@ def declare(parser: ArgumentParser) -> None:
     )
     declare_repeatable(parser, "--option", "FLAG", "for the compiler, as in --option=-DN=4")
     parser.add_argument("--sass", action="store_true", help="print the machine code instead")
+    declare_rules(parser)
     declare_fail_on(parser)
     declare_format(parser)
 
@@ -81,12 +86,15 @@ def execute(options: Namespace) -> int:
     if options.sass and options.format == "json":
         raise UsageError("--sass prints text, so leave out --format json")
     path, names = (named[1], [named[2]]) if named else (options.file, options.kernel or [None])
+    load_rules(options.rules)
     parts, untyped = [], []
     given = {key: getattr(options, key) for key in ("arch", "block", "dynamic_shared_bytes")}
     for kernel, picked in _subjects(Path(path), names, options.arch):
         try:
             signature = options.signature or ()
-            parts.append(inspect(kernel, signature, name=picked, options=options.option, **given))
+            with contextlib.redirect_stdout(sys.stderr):  # users' rules may print
+                found = inspect(kernel, signature, name=picked, options=options.option, **given)
+            parts.append(found)
         except NoSignatureError as error:
             untyped.append(f"{error} (--signature)")
     if untyped and (options.fail_on or not parts):

@@ -1,5 +1,6 @@
 """`kernelprof query`."""
 
+import contextlib
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from decimal import Decimal
@@ -9,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from kernelprof.analysis import sql
-from kernelprof.analysis.analysis import Analysis
+from kernelprof.cli.inputs import opened
 from kernelprof.cli.output import (
     DONE,
     count_or_all,
@@ -21,7 +22,7 @@ from kernelprof.cli.output import (
 )
 from kernelprof.common.errors import UsageError
 from kernelprof.common.units import ABSENT
-from kernelprof.formats.reader import all_sources
+from kernelprof.report.documents import notices_document
 from kernelprof.report.terminal.console import (
     console_for,
     print_prose,
@@ -42,10 +43,11 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    with ProgressLine("reading") as progress:
-        analysis = Analysis.load(all_sources(options.files, options.rank, options.window), progress)
-        warnings = analysis.facts.warnings
-    with sql.query(analysis, options.sql) as result:
+    with contextlib.ExitStack() as stack:
+        with ProgressLine("reading") as progress:
+            analysis = stack.enter_context(opened(options.files, options, progress))
+            warnings = analysis.facts.warnings
+        result = stack.enter_context(sql.query(analysis, options.sql))
         names, rows = result.schema.names, _rows(result)
         if options.format == "table":
             _print_table(result.schema, rows, options.top)
@@ -56,7 +58,7 @@ def execute(options: Namespace) -> int:
             raise UsageError("JSON needs a name of its own for each column; give them with AS")
         else:
             listed = [dict(zip(names, row, strict=True)) for row in rows]
-            print_json({"rows": listed, "warnings": warnings})
+            print_json({"rows": listed} | notices_document(analysis.facts))
     for warning in warnings if options.format == "csv" else ():
         say(warning)
     return DONE

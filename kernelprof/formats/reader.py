@@ -140,10 +140,6 @@ def _read_stream(path: Path, stream: BinaryIO, start: bytes) -> Recording:
             if ".json" in path.suffixes or not path.is_file():
                 raise
         with streams.opened(path) as again:  # a program's own JSON may stand above a CSV export
-            return _read_csv(path, again)
-    return _read_csv(path, stream)
-
-
-def _read_csv(path: Path, stream: BinaryIO) -> Recording:
+            return ncu_csv.read(path, again)
 
     return ncu_csv.read(path, stream)

@@ -24,6 +24,8 @@ class Source(NamedTuple):
     open: Callable[[], AbstractContextManager[Part]]
     #: Whether it lies in Parquet files, of which a column is quick to read again.
     is_packed: bool = False
+    #: Whether its maker holds it in memory, so that packing it would free nothing.
+    is_held: bool = False
 
 
 @contextlib.contextmanager
@@ -58,4 +60,4 @@ def reading(path: Path | str, *damage: type[Exception]) -> Iterator[None]:
 
 def source_of(part: Part, name: str = "the profile") -> Source:
     """Makes a source of a part that is open already."""
-    return Source(name, functools.partial(_at_hand, part))
+    return Source(name, functools.partial(_at_hand, part), is_held=True)

@@ -1,10 +1,11 @@
 """How many of a kernel's blocks fit on a multiprocessor, what limits them, and what would help."""
 
 import bisect
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from kernelprof.common.errors import UsageError
 from kernelprof.common.units import counted
@@ -17,6 +18,7 @@ WARP = 32
 SCHEDULERS_PER_SM = 4
 MOST_BLOCK_THREADS = 1024
 MOST_REGISTERS = 255
+_CURVE_REGISTER_STEP = 8
 
 _REGISTERS_PER_SCHEDULER = 16384
 #: A thread's registers come in multiples of this.
@@ -190,3 +192,19 @@ def calculate(
         shared or None if can_step else None,
         filled(capability, demand.threads, blocks + 1) if can_step else None,
     )
+
+
+@functools.lru_cache(maxsize=256)
+def curves(capability: Capability, demand: Demand) -> dict[str, Any]:
+    """The occupancy in percent as the block's size varies, and as the registers do."""
+
+    def curve(field: str, step: int, most: int) -> dict[str, Any]:
+        own = getattr(demand, field)
+        x = sorted({*range(step, most, step), most, own})
+        y = [100 * fraction(capability, demand._replace(**{field: value})) for value in x]
+        return {"x": x, "y": y, "at": own}
+
+    return {
+        "threads": curve("threads", WARP, MOST_BLOCK_THREADS),
+        "registers": curve("registers_per_thread", _CURVE_REGISTER_STEP, MOST_REGISTERS),
+    }

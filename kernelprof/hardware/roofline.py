@@ -1,7 +1,8 @@
 """Where a kernel stands against the peaks of a GPU's arithmetic and of its DRAM."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
 from typing import NamedTuple
 
 from kernelprof.hardware.metric_names import DRAM_RATE, DURATION
@@ -82,6 +83,14 @@ def device_ceilings(device: Device | None) -> Ceilings:
     lanes = _LANES_PER_SM.get(device.compute_capability or (0, 0), ()) if cycles else ()
     peaks = {precision: 2 * n * cycles for precision, n in zip(_LETTERS, lanes, strict=False)}
     return Ceilings(device.memory_bandwidth, peaks)
+
+
+def typical(ceilings: Sequence[Ceilings]) -> Ceilings:
+    """Takes the median of each peak, as clocks differ from launch to launch."""
+    bandwidths = [it.bandwidth for it in ceilings if it.bandwidth]
+    kinds = dict.fromkeys(kind for it in ceilings for kind in it.flops)
+    flops = {kind: median(it.flops[kind] for it in ceilings if kind in it.flops) for kind in kinds}
+    return Ceilings(median(bandwidths) if bandwidths else None, flops)
 
 
 def declared_point(

@@ -8,13 +8,17 @@ from kernelprof.analysis.analysis import Analysis
 from kernelprof.model.recording import Recording
 
 
+def notices_document(facts: Recording) -> dict[str, Any]:
+    return {"warnings": facts.warnings, "notices": list(map(asdict, facts.notices))}
+
+
 def facts_document(facts: Recording) -> dict[str, Any]:
     return {
         "toolkit": facts.toolkit,
         "devices": [vars(device) for device in facts.devices],
         "complete": facts.complete,
         "dropped_records": facts.dropped_records,
-        "warnings": list(facts.warnings),
+        **notices_document(facts),
         **({"cpu": facts.cpu.to_dict()} if facts.cpu else {}),
     }
 

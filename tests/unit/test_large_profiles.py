@@ -35,6 +35,8 @@ def in_small_pieces(monkeypatch):
         ):
             monkeypatch.setattr(f"kernelprof.{module}.PIECE_ROWS", 300)
         monkeypatch.setattr(executors, "MOST_ROWS_HELD", 0)
+        monkeypatch.setattr("kernelprof.formats.nsys.sqlite_tables._ROWS_AT_A_TIME", 700)
+        monkeypatch.setattr("kernelprof.formats.nsys.spooled.MOST_BYTES_IN_MEMORY", 1000)
         monkeypatch.setattr(series, "MOST_AT_ONCE", 400)
 
     return lower

@@ -34,8 +34,17 @@ def test_the_manual_lists_every_code_and_the_core_has_no_other():
 def test_a_code_is_stored_whatever_the_words_and_a_later_one_is_kept(tmp_path, name):
     notices = (Notice("suspect", "The GPU was throttled"), Notice("from_2030", "é"), untimed(3))
     export.write(Recording("host", notices=notices), tmp_path / name, name.split(".")[1], "")
-    assert read(tmp_path / name).notices == notices
+    assert kp.load(tmp_path / name).notices == list(notices)
     assert kp.load(tmp_path / name).warnings == [notice.message for notice in notices]
+
+
+@pytest.mark.parametrize("words", [["stats"], ["analyze"], ["query", "SELECT 1"]])
+def test_json_has_the_codes(tmp_path, words):
+    profile_of(Recording("host", notices=(Notice("dropped", "Lost."),))).save(tmp_path / "p.kprof")
+    result = command(words[0], tmp_path / "p.kprof", *words[1:], "--format", "json")
+    document = json.loads(result.stdout)
+    assert document["notices"] == [{"code": "dropped", "message": "Lost.", "count": None}]
+    assert document["warnings"] == ["Lost."]
 
 
 def test_an_older_sqlite_export_gets_codes(tmp_path):

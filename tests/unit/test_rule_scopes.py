@@ -11,8 +11,9 @@ from support.traces import TorchTrace
 
 import kernelprof as kp
 from kernelprof.analysis import stretches
+from kernelprof.formats.tables import table_from_rows
 from kernelprof.model.cpu import UNITS, CpuProfile, Site
-from kernelprof.model.recording import LAUNCHES, Recording, table_from_rows
+from kernelprof.model.recording import LAUNCHES, Recording
 from kernelprof.rules import registry
 
 pytestmark = pytest.mark.usefixtures("own_rules")
@@ -62,6 +63,14 @@ def with_code(job, source):
 
 def of_rule(findings, name):
     return [finding for finding in findings if finding.rule == name]
+
+
+def test_the_command_inspect_takes_rules_that_print(manual, source):
+    manual.write_text(manual.read_text() + "kp.rule(scope='code')(print)")
+    options = "--arch", "sm_90", "--rules", manual, "--format", "json", "--fail-on", "optimization"
+    result = command("inspect", source, *options)
+    (finding,) = json.loads(result.stdout)["findings"]
+    assert (result.returncode, finding["rule"], finding["line"]) == (1, "atomics", 2)
 
 
 def test_a_rule_on_code_runs_in_inspect_and_in_advice(manual, job, source):

@@ -17,6 +17,7 @@ from kernelprof.common.columns import NULL, TEXT, Array
 from kernelprof.formats.nsys import facts as nsys_facts
 from kernelprof.formats.nsys import schema as names
 from kernelprof.formats.nsys.schema import ID_BITS, ID_MASK
+from kernelprof.formats.nsys.spooled import SpooledColumn
 from kernelprof.formats.nsys.sqlite_tables import Database, open_database
 from kernelprof.formats.parts import Part, Place
 from kernelprof.formats.signatures import function_name
@@ -114,20 +115,21 @@ def open_export(file: Path, shown_as: Path) -> Iterator[Part]:
     with reading(shown_as, sqlite3.Error, *DAMAGE), open_database(file) as database:
         if not any(map(database.columns, ("StringIds", names.MEMCPY, names.MEMSET, names.NVTX))):
             raise ForeignFileError(f"{shown_as} is a SQLite file, but no export of Nsight Systems")
-        yield _Export(database)
+        with contextlib.ExitStack() as stack:
+            yield _Export(database, stack)
 
 
 class _Export:
-    """Rows come by process and time, where a Part must keep their order."""
+    """Reads each column from SQLite once, and hands out the rows by process and time."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._fetched: dict[tuple[str, str], Array] = {}
-        self._orders: dict[str, Array] = {}
+    def __init__(self, database: Database, stack: contextlib.ExitStack) -> None:
+        self._database, self._stack = database, stack
+        self._fetched: dict[tuple[str, str], SpooledColumn] = {}
+        self._orders: dict[str, SpooledColumn] = {}
 
     def facts(self) -> Recording:
         read = [self._integers(table, ["duration_ns"])["duration_ns"] for table in _OF_CUPTI]
-        untimed = sum(int(np.count_nonzero(durations == NULL)) for durations in read)
+        untimed = sum(int(np.count_nonzero(durations.read() == NULL)) for durations in read)
         if not untimed or self._database.columns(names.NOTES):  # our own export has counted them
             return self._facts
         return replace(self._facts, notices=(*self._facts.notices, notice.untimed(untimed)))
@@ -150,40 +152,44 @@ class _Export:
         if name not in _TABLES:
             yield from in_pieces(self._ranges.select(schema.names)) if name == "ranges" else ()
             return
-        fields = [field for column in schema.names for field in _fields(column)]
+        fields = list(dict.fromkeys(field for column in schema.names for field in _fields(column)))
         fields += ["full_name"] * (name == "launches" and "name" in fields)
         is_ordered = name in ("launches", "copies") or columns is None
         values = self._integers(name, [*fields, *["start_ns", "process"] * is_ordered])
         if is_ordered and name not in self._orders:
-            self._orders[name] = np.lexsort((values["start_ns"], values["process"]))
-        for first in range(0, len(values[fields[0]]), PIECE_ROWS):
-            rows: Any = slice(first, first + PIECE_ROWS)
-            rows = self._orders[name][rows] if is_ordered else rows
-            piece = {field: column[rows] for field, column in values.items()}
+            order = self._new_column()
+            order.append(np.lexsort((values["start_ns"].read(), values["process"].read())))
+            self._orders[name] = order
+        for first in range(0, values[fields[0]].rows, PIECE_ROWS):
+            if is_ordered:
+                rows = self._orders[name].read(first, PIECE_ROWS)
+                piece = {field: values[field].take(rows) for field in fields}
+            else:
+                piece = {field: values[field].read(first, PIECE_ROWS) for field in fields}
             made = {column: self._column(name, column, piece) for column in schema.names}
             yield make_table(schema, len(piece[fields[0]]), made)
 
-    def _integers(self, table: str, fields: list[str]) -> dict[str, Array]:
+    def _new_column(self) -> SpooledColumn:
+        return self._stack.enter_context(contextlib.closing(SpooledColumn()))
+
+    def _integers(self, table: str, fields: list[str]) -> dict[str, SpooledColumn]:
         """Reads fields from the export's tables that make up one of ours, fetching each once."""
-        missing = [field for field in dict.fromkeys(fields) if (table, field) not in self._fetched]
-        pieces: dict[str, list[Array]] = {field: [] for field in missing}
+        missing = {it: self._new_column() for it in set(fields) if (table, it) not in self._fetched}
         for theirs, sql in _TABLES[table].items() if missing else ():
             present = self._database.columns(theirs)
             if present and (lacks := {"start", "end"} - present) and theirs in _TIMED:
                 raise ValueError(f"{theirs} has no column {lacks.pop()}")
             usable = {
                 field: expression
-                for field in missing
+                for field in sorted(missing)
                 for expression in reversed(sql.get(field, ()))
                 if set(expression.split('"')[1::2]) <= present
             }
-            found = dict(
-                zip(usable, self._database.integers(theirs, list(usable.values())), strict=True)
-            )
-            rows = len(next(iter(found.values()))) if found else self._database.count(theirs)
-            for field in missing:
-                pieces[field].append(found[field] if field in found else np.full(rows, NULL))
-        self._fetched |= {(table, field): np.concatenate(pieces[field]) for field in missing}
+            for batch in self._database.integers(theirs, list(usable.values()) or ["0"]):
+                found, nulls = dict(zip(usable, batch, strict=False)), np.full_like(batch[0], NULL)
+                for field, column in missing.items():
+                    column.append(found.get(field, nulls))
+        self._fetched |= {(table, field): column for field, column in missing.items()}
         return {field: self._fetched[table, field] for field in fields}
 
     def _column(self, table: str, name: str, values: dict[str, Array]) -> pa.Array:

@@ -14,7 +14,7 @@ from kernelprof.common import input_limits
 from kernelprof.common.columns import NULL, Array
 from kernelprof.common.input_limits import LimitError
 
-_ROWS_AT_A_TIME = 1 << 20
+_ROWS_AT_A_TIME = 1 << 18
 _STEPS_AT_A_TIME = 10_000
 
 
@@ -26,7 +26,9 @@ def open_database(file: Path) -> Iterator["Database"]:
     steps = input_limits.MOST_SQL_STEPS_PER_BYTE * file.stat().st_size
     allowed = repeat(False, (input_limits.ALWAYS_SQL_STEPS + steps) // _STEPS_AT_A_TIME)
     uri = f"{file.absolute().as_uri()}?mode=ro&immutable=1"
-    with contextlib.closing(sqlite3.connect(uri, uri=True)) as connection:
+    # The threads of a user's query take turns to read it.
+    connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
+    with contextlib.closing(connection):
         # No Python code, in which SQLite would swallow a Ctrl-C.
         connection.set_progress_handler(chain(allowed, repeat(True)).__next__, _STEPS_AT_A_TIME)
         connection.execute("PRAGMA trusted_schema = OFF")
@@ -75,22 +77,20 @@ class Database:
         listed = ", ".join(f'"{name}"' if name in present else "NULL" for name in names)
         return self._execute(f"SELECT {listed} FROM {table} WHERE {where}", values)
 
-    def integers(self, table: str, expressions: Sequence[str]) -> list[Array]:
-        """Returns an array for each expression, with NULL for null.
+    def integers(self, table: str, expressions: Sequence[str]) -> Iterator[list[Array]]:
+        """Yields batches of rows as an array for each expression, with NULL for null.
 
         SQLite joins each into one text, which is several times faster than a tuple per row.
         """
-        pieces: list[list[Array]] = [[np.empty(0, np.int64)] for _ in expressions]
         joined = ", ".join(f"group_concat(ifnull({e}, {NULL}))" for e in expressions)
-        first = self._next_row(table, NULL) if table in self._tables and expressions else None
+        first = self._next_row(table, NULL) if table in self._tables else None
         while first is not None:
             last = min(first + _ROWS_AT_A_TIME, 2**63 - 1)
             query = f"SELECT count(*), {joined} FROM {table} WHERE _rowid_ BETWEEN ? AND ?"
             rows, *texts = self._execute(query, (first, last))[0]
-            for piece, text, expression in zip(pieces, texts, expressions, strict=True):
-                piece.append(_parse(text, rows, f"{expression} in {table}"))
+            named = zip(texts, expressions, strict=True)
+            yield [_parse(text, rows, f"{expression} in {table}") for text, expression in named]
             first = self._next_row(table, last)
-        return [np.concatenate(piece) for piece in pieces]
 
     def _next_row(self, table: str, after: int) -> Any:
         query = f"SELECT min(_rowid_) FROM {table} WHERE _rowid_ > ?"

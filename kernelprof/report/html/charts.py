@@ -1,7 +1,6 @@
 """The data of a profile's roofline, timeline and tables of counters."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,15 +57,13 @@ def rooflines(points: Sequence[Placed], index_of: Mapping[str, int]) -> list[dic
     for device, own in by_device.items():
         # Counters know the clocks that the launches ran at.
         basis = [p.point.ceilings for p in own if p.launch is not None]
-        ceilings = basis or [placed.point.ceilings for placed in own]
-        bandwidths = [c.bandwidth for c in ceilings if c.bandwidth]
-        kinds = dict.fromkeys(kind for c in ceilings for kind in c.flops)
+        ceilings = roofline.typical(basis or [placed.point.ceilings for placed in own])
         charts.append(
             {
                 "device": printable(device),
                 "measured": bool(basis),
-                "bandwidth": median(bandwidths) if bandwidths else None,
-                "peaks": {k: median(c.flops[k] for c in ceilings if k in c.flops) for k in kinds},
+                "bandwidth": ceilings.bandwidth,
+                "peaks": ceilings.flops,
                 "points": [
                     {
                         "name": printable(placed.name),

@@ -1,24 +1,13 @@
 """What the page shows of one kernel once it is chosen."""
 
-import functools
 from typing import Any
 
-import numpy as np
-
-from kernelprof.analysis import durations
 from kernelprof.analysis.launch_values import Sample
 from kernelprof.analysis.launches import KernelLaunches
-from kernelprof.common.columns import Array
 from kernelprof.hardware import launch_metrics as occupancy
 from kernelprof.hardware import limits
 from kernelprof.hardware.occupancy import (
     ARCHITECTURES,
-    MOST_BLOCK_THREADS,
-    MOST_REGISTERS,
-    WARP,
-    Capability,
-    Demand,
-    fraction,
 )
 from kernelprof.model.compiled import CompiledKernel
 from kernelprof.model.finding import Finding
@@ -30,7 +19,6 @@ from kernelprof.rules import loads as hardware
 from kernelprof.rules.advice import Advice
 
 _MOST_STALLS = 6
-_REGISTER_STEP = 8
 
 # For each part of the view: the preset that collects it, and Nsight Compute's section.
 _COLLECTED_BY = {
@@ -46,19 +34,6 @@ def how_to_collect(recording: Recording, preset: str, section: str) -> str:
     if recording.toolkit == "ncu":
         return f"ncu --section {section}"
     return f"kernelprof run --metrics {preset}"
-
-
-def spread(times: Array, fraction: float = 1) -> dict[str, Any] | None:
-    """For the charts of a series of times, which are a `fraction` of all."""
-    if not len(times) or times.min() == times.max():
-        return None
-    return {
-        "histogram": durations.histogram(times)._asdict(),
-        "drift": durations.drift(times)._asdict(),
-        "median": float(np.median(times)),
-        "trend": durations.trend(times),
-        **({"sampled": len(times)} if fraction < 1 else {}),
-    }
 
 
 def _with_the_rest_summed(stalls: list[hardware.Load]) -> list[hardware.Load]:
@@ -94,7 +69,7 @@ class KernelViews:
             "Achieved occupancy": hardware.ACHIEVED_OCCUPANCY in metrics,
         }
         data = {
-            "times": spread(*self._launches.times(kernel.name)),
+            "times": self._launches.spread(kernel),
             "occupancy": self._occupancy(sample, code),
             "counters": counters,
         }
@@ -144,18 +119,4 @@ class KernelViews:
         demand = self._launches.demand(sample.row)
         if demand and code:
             demand = demand._replace(barriers=code.barriers, carveout_percent=code.carveout_percent)
-        return demand and _occupancy_curves(sample.capability, demand)
-
-
-@functools.lru_cache(maxsize=256)
-def _occupancy_curves(capability: Capability, demand: Demand) -> dict[str, Any]:
-    def curve(field: str, step: int, most: int) -> dict[str, Any]:
-        own = getattr(demand, field)
-        x = sorted({*range(step, most, step), most, own})
-        y = [100 * fraction(capability, demand._replace(**{field: value})) for value in x]
-        return {"x": x, "y": y, "at": own}
-
-    return {
-        "threads": curve("threads", WARP, MOST_BLOCK_THREADS),
-        "registers": curve("registers_per_thread", _REGISTER_STEP, MOST_REGISTERS),
-    }
+        return demand and occupancy.curves(sample.capability, demand)

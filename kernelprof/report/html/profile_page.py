@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kernelprof.analysis.analysis import Analysis
+from kernelprof.analysis.durations import spread
 from kernelprof.analysis.launches import KernelLaunches
 from kernelprof.analysis.series import statistics_of
 from kernelprof.analysis.tracks import tracks
@@ -13,7 +14,7 @@ from kernelprof.hardware import derived, roofline
 from kernelprof.model.cpu import CONFIDENCE, UNITS, CpuProfile
 from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report.html import charts, trust
-from kernelprof.report.html.kernel_view import KernelViews, how_to_collect, spread
+from kernelprof.report.html.kernel_view import KernelViews, how_to_collect
 from kernelprof.report.html.page import Budget, Page
 from kernelprof.report.terminal.cpu import detail_text, splits, verdict_text
 from kernelprof.rules import loads
@@ -33,15 +34,9 @@ def _shown(
 
 
 def _time_spent(analysis: Analysis, advice: Advice) -> dict[str, Any]:
-    kernels = list(analysis.kernels.statistics.values())
     # Where the rules will not call a gap idle, neither does the page.
     whole = analysis.timelines.breakdown() if "IdleGaps" in advice.checked else None
-    return {
-        "breakdown": whole if whole and whole.total_ns else None,
-        "gpu_ns": sum(k.total_ns or 0 for k in kernels if k.timer != "host"),
-        "host_ns": sum(k.own_ns or 0 for k in kernels if k.timer == "host"),
-        "copies_ns": sum(copy.total_ns or 0 for copy in analysis.copies.values()),
-    }
+    return {"breakdown": whole if whole and whole.total_ns else None, **analysis.totals._asdict()}
 
 
 def _vector_units(cpu: CpuProfile | None) -> dict[str, Any]:
@@ -91,12 +86,13 @@ def profile_page(
         if (clock := roofline.clock_hz(sample.metrics, launches.device(sample.row)))
     ]
     benchmarks = recording.benchmarks[:_MOST_BENCHMARKS]
+    timed = list(zip(benchmarks, statistics_of([it.times_ns for it in benchmarks]), strict=True))
     data: dict[str, Any] = {
         "kernels": [views.view(kernel, counters.of(kernel)) for kernel in kernels],
         "glossary": counters.glossary(),
         "rooflines": charts.rooflines(drawn, index_of),
         "timeline": found and charts.timeline(found, kernels),
-        "benchmarks": [spread(np.array(samples.times_ns)) for samples in benchmarks],
+        "benchmarks": [spread(np.array(it.times_ns), times.median_ns) for it, times in timed],
     }
     context = {
         **spent,
@@ -108,14 +104,7 @@ def profile_page(
         "actions": actions,
         "facts": list(trust.facts(analysis, clocks)),
         "figures": figures,
-        "benchmarks": list(
-            zip(
-                benchmarks,
-                statistics_of([it.times_ns for it in benchmarks]),
-                data["benchmarks"],
-                strict=True,
-            )
-        ),
+        "benchmarks": [(*it, chart) for it, chart in zip(timed, data["benchmarks"], strict=True)],
         "kernels": kernels,
         "has_nesting": any(kernel.own_ns != kernel.total_ns for kernel in kernels),
         "diagnoses": views.diagnoses if has_kernels else {},

@@ -44,22 +44,20 @@ def unlimited_width(console: Console) -> Iterator[None]:
         console.width = width
 
 
-def _safe_to_print(console: Console, text: str) -> str:
+def _escaped(console: Console, text: str) -> str:
     return printable(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
 
 
 def print_prose(
     console: Console, text: str, style: str = "", indent: int = 0, bullet: str = ""
 ) -> None:
-    lines = wrap(
-        _safe_to_print(console, text), min(console.width, PROSE_WIDTH), " " * indent + bullet
-    )
+    lines = wrap(_escaped(console, text), min(console.width, PROSE_WIDTH), " " * indent + bullet)
     console.print(Text("\n".join(lines), style), soft_wrap=True)
 
 
 def print_heading(console: Console, text: str) -> None:
     console.print()
-    console.print(Text(_safe_to_print(console, text), "bold"))
+    console.print(Text(_escaped(console, text), "bold"))
 
 
 def name_lines(name: str, width: int) -> list[str]:
@@ -89,7 +87,7 @@ def print_table(
     On a terminal, a column headed "share" gets bars, and names that do not fit beside their figures
     stand above them.
     """
-    lines = [[Text(_safe_to_print(console, cell)) for cell in row] for row in (headers, *rows)]
+    lines = [[Text(_escaped(console, cell)) for cell in row] for row in (headers, *rows)]
     are_text = [i in text_columns or i - len(headers) in text_columns for i in range(len(headers))]
     if console.width >= _UNLIMITED:
         # One long name in the last column would otherwise widen every line.
