@@ -33,6 +33,9 @@ _COMMANDS = {
     "the CPU.",
 }
 
+#: These say first that there is no native core, if there is none.
+_RECORDING = ("run", "cpu")
+
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -52,6 +55,8 @@ def _parser() -> argparse.ArgumentParser:
     for name, purpose in _COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         if name in sys.argv[1:2]:
+            if name in _RECORDING:  # they import modules that only Linux has
+                importlib.import_module("kernelprof._core")
             module = importlib.import_module(f"kernelprof.cli.{name}")
             module.declare(command)
             command.set_defaults(execute=module.execute)
