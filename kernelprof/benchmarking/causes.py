@@ -10,7 +10,7 @@ from kernelprof.analysis.analysis import Analysis
 from kernelprof.benchmarking.subjects import Subject, kernels_of, pair
 from kernelprof.common import columns
 from kernelprof.common.units import duration, number, size
-from kernelprof.hardware import launch_metrics as occupancy
+from kernelprof.hardware import launch_metrics
 from kernelprof.model.finding import Finding
 from kernelprof.model.recording import Recording
 from kernelprof.rules import engine
@@ -86,8 +86,8 @@ class Side:
         grid, block = tuple(values[:3]), tuple(values[3:6])
         registers, shared, active, index = (None if value < 0 else value for value in values[6:])
         device = self.recording.device(index)
-        derived = occupancy.launch_values(device, grid, block, registers, shared, active)
-        percent = derived.get(occupancy.THEORETICAL_PERCENT)
+        derived = launch_metrics.launch_values(device, grid, block, registers, shared, active)
+        percent = derived.get(launch_metrics.THEORETICAL_PERCENT)
         described = {
             "registers": None if registers is None else str(registers),
             "shared memory": None if shared is None else size(shared),

@@ -22,7 +22,7 @@ from kernelprof.model.device import Device
 from kernelprof.model.notice import Notice
 from kernelprof.model.recording import LAUNCHES, Recording
 from kernelprof.report.html import source
-from kernelprof.rules import loads as hardware
+from kernelprof.rules import loads
 from kernelprof.rules.actions import best_actions
 
 RATE = "smsp__sass_thread_inst_executed_op_{}_pred_on.sum.per_cycle_elapsed"
@@ -137,8 +137,8 @@ def test_the_occupancy_curves_pass_through_the_real_reports_own_figure(reports, 
 
 def test_stalls_add_up_and_levels_agree_with_the_files_rates(data):
     m = kp.load(data / "ncu/h100-rmsnorm-full.ncu-rep").records[0].metrics
-    assert sum(stall.percent for stall in hardware.stall_shares(m)) == pytest.approx(100, abs=10)
-    l1, l2, dram = hardware.memory_levels(m)
+    assert sum(stall.percent for stall in loads.stall_shares(m)) == pytest.approx(100, abs=10)
+    l1, l2, dram = loads.memory_levels(m)
     assert (l1.written, dram.read) == (
         m["l1tex__m_l1tex2xbar_write_bytes.sum"],
         m["dram__bytes_read.sum"],

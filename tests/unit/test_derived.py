@@ -6,8 +6,7 @@ import pytest
 from support.counters import WAVES, throughputs
 
 import kernelprof as kp
-from kernelprof.hardware import derived, limits
-from kernelprof.hardware import launch_metrics as occupancy
+from kernelprof.hardware import derived, launch_metrics, limits
 from kernelprof.hardware.occupancy import Demand, block_limits
 from kernelprof.rules.launch import uncoalesced_global_access as uncoalesced
 
@@ -27,14 +26,16 @@ def shape(record):
 def test_launch_values(launches):
     compared = set()
     for device, record in launches:
-        ours = occupancy.launch_values(device, record.grid, record.block, *shape(record)[1:], None)
+        ours = launch_metrics.launch_values(
+            device, record.grid, record.block, *shape(record)[1:], None
+        )
         for name in ours.keys() & record.metrics.keys() - {SHARED_LIMIT}:
             assert ours[name] == pytest.approx(record.metrics[name], abs=0.01), (record.name, name)
             compared.add(name)
     assert compared >= {
         WAVES,
-        occupancy.MOST_WARPS,
-        occupancy.THEORETICAL_WARPS,
+        launch_metrics.MOST_WARPS,
+        launch_metrics.THEORETICAL_WARPS,
         "launch__occupancy_limit_registers",
     }
 

@@ -25,13 +25,13 @@ class SpooledColumn:
     def read(self, first: int = 0, most: int = 2**62) -> Array:
         values = np.empty(min(most, self.rows - first), np.int64)
         self._file.seek(_ITEM_BYTES * first)
-        self._file.readinto(values)
+        self._file.readinto(values.data)
         return values
 
     def take(self, rows: Array) -> Array:
         """Reads all that lies between the `rows`, which is little if they are nearly in order."""
         first = int(rows.min())
-        return self.read(first, int(rows.max()) + 1 - first)[rows - first]
+        return self.read(first, int(rows.max()) + 1 - first).take(rows - first)
 
     def close(self) -> None:
         self._file.close()

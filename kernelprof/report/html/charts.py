@@ -13,7 +13,7 @@ from kernelprof.model.device import Device
 from kernelprof.model.recording import Recording
 from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report.html import glossary
-from kernelprof.rules import loads as hardware
+from kernelprof.rules import loads
 
 #: Of one kernel; those that stand for most of its time come first.
 _MOST_LAUNCHES = 10
@@ -36,7 +36,7 @@ def placed_points(
     only = recording.devices[0] if len({d.name for d in recording.devices}) == 1 else None
     for kernel in kernels:
         for sample in launches.counted(kernel.name)[:_MOST_LAUNCHES] if kernel.metrics else ():
-            device, tensor = launches.device(sample.row), hardware.uses_tensor_cores(sample.metrics)
+            device, tensor = launches.device(sample.row), loads.uses_tensor_cores(sample.metrics)
             for point in roofline.counted_points(sample.metrics, device):
                 yield Placed(kernel.name, sample.row, device, point, tensor)
         typical = launches.typical(kernel.name)

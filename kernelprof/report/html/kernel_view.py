@@ -4,18 +4,14 @@ from typing import Any
 
 from kernelprof.analysis.launch_values import Sample
 from kernelprof.analysis.launches import KernelLaunches
-from kernelprof.hardware import launch_metrics as occupancy
-from kernelprof.hardware import limits
-from kernelprof.hardware.occupancy import (
-    ARCHITECTURES,
-)
+from kernelprof.hardware import launch_metrics, limits, occupancy
 from kernelprof.model.compiled import CompiledKernel
 from kernelprof.model.finding import Finding
 from kernelprof.model.recording import Recording
 from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report.html.page import templates
 from kernelprof.report.html.source import listing
-from kernelprof.rules import loads as hardware
+from kernelprof.rules import loads
 from kernelprof.rules.advice import Advice
 
 _MOST_STALLS = 6
@@ -36,9 +32,9 @@ def how_to_collect(recording: Recording, preset: str, section: str) -> str:
     return f"kernelprof run --metrics {preset}"
 
 
-def _with_the_rest_summed(stalls: list[hardware.Load]) -> list[hardware.Load]:
+def _with_the_rest_summed(stalls: list[loads.Load]) -> list[loads.Load]:
     if rest := stalls[_MOST_STALLS:]:
-        others = hardware.Load(f"{len(rest)} others", sum(stall.percent for stall in rest))
+        others = loads.Load(f"{len(rest)} others", sum(stall.percent for stall in rest))
         return [*stalls[:_MOST_STALLS], others]
     return stalls
 
@@ -62,11 +58,11 @@ class KernelViews:
             self._repeats(kernel.name, sample),
         )
         parts = {
-            "Speed of light": [*hardware.throughputs(metrics), *hardware.unit_loads(metrics)],
-            "Pipe utilisation": hardware.pipe_loads(metrics),
-            "Memory traffic": hardware.memory_levels(metrics),
-            "Stall reasons": _with_the_rest_summed(hardware.stall_shares(metrics)),
-            "Achieved occupancy": hardware.ACHIEVED_OCCUPANCY in metrics,
+            "Speed of light": [*loads.throughputs(metrics), *loads.unit_loads(metrics)],
+            "Pipe utilisation": loads.pipe_loads(metrics),
+            "Memory traffic": loads.memory_levels(metrics),
+            "Stall reasons": _with_the_rest_summed(loads.stall_shares(metrics)),
+            "Achieved occupancy": loads.ACHIEVED_OCCUPANCY in metrics,
         }
         data = {
             "times": self._launches.spread(kernel),
@@ -92,8 +88,8 @@ class KernelViews:
                 shapes=self._launches.shapes[kernel.name],
                 shape_count=self._launches.shape_counts[kernel.name],
                 parts=parts,
-                theoretical=metrics.get(occupancy.THEORETICAL_PERCENT),
-                achieved=metrics.get(hardware.ACHIEVED_OCCUPANCY),
+                theoretical=metrics.get(launch_metrics.THEORETICAL_PERCENT),
+                achieved=metrics.get(loads.ACHIEVED_OCCUPANCY),
                 waves=metrics.get(limits.WAVES),
                 missing={
                     part: how_to_collect(self._recording, *_COLLECTED_BY[part])
@@ -114,7 +110,7 @@ class KernelViews:
     def _occupancy(
         self, sample: Sample | None, code: CompiledKernel | None
     ) -> dict[str, Any] | None:
-        if sample is None or sample.row is None or sample.capability not in ARCHITECTURES:
+        if sample is None or sample.row is None or sample.capability not in occupancy.ARCHITECTURES:
             return None
         demand = self._launches.demand(sample.row)
         if demand and code:
