@@ -74,7 +74,7 @@ def commands(page):
     return [line for line in lines if line and not ELSEWHERE.match(line)]
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_commands(page, workplace, tmp_path):
     if page.name == "cpu.md" and any(sampling.args):
         pytest.skip(sampling.kwargs["reason"])
