@@ -10,11 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
+from support import forked
+
 # numba-cuda 0.30 still calls it, and NumPy 2.5 has dropped it.
 if not hasattr(np, "row_stack"):
     np.row_stack = np.vstack
 
 US, MS = 1_000, 1_000_000
+_TIMEOUT_SECONDS = 200
+_READERS = ("analyze", "diff", "export", "query", "report", "stats")
 
 
 def write_script(path, source):
@@ -30,14 +34,17 @@ def python(*arguments, env=None, **options):
         env=os.environ | {"PYTHONPATH": os.pathsep.join(path)} | (env or {}),
         capture_output=True,
         text=True,
-        timeout=200,
+        timeout=_TIMEOUT_SECONDS,
         **options,
     )
 
 
 def command(*arguments, **options):
     """Without the lines of progress, which a busy machine may cause anywhere."""
-    result = python("-m", "kernelprof", *arguments, **options)
+    if arguments and arguments[0] in _READERS and options.keys() <= {"cwd"}:
+        result = forked.run(arguments, _TIMEOUT_SECONDS, **options)
+    else:
+        result = python("-m", "kernelprof", *arguments, **options)
     result.stderr = re.sub(r"(?m)^kernelprof: [\w ]+:.* \d+ s\n", "", result.stderr)
     return result
 

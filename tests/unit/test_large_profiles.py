@@ -53,7 +53,8 @@ def results(*paths):
         "records": [vars(p.records[row]) for row in (0, 299, 300, 301, -1)],
         "regions": [record.region for record in p.records],
     }
-    return json.loads(json.dumps(found, default=float), parse_float=lambda it: f"{float(it):.9g}")
+    text = json.dumps(found, default=float)
+    return json.loads(text, parse_float=lambda it: float(f"{float(it):.9g}"))
 
 
 def test_pieces_batches_and_scratch_files_change_no_result(data, tmp_path, in_small_pieces):

@@ -92,7 +92,7 @@ def test_a_rule_on_timelines_reports_the_worst(manual, job):
 
 
 def test_savings_are_summed_over_stretches(job, monkeypatch):
-    monkeypatch.setattr(stretches, "STRETCH_ROWS", 4)
+    monkeypatch.setattr(stretches, "STRETCH_ROWS", 3)
 
     @kp.rule(scope="timeline")
     def per_item(timeline):
@@ -100,6 +100,7 @@ def test_savings_are_summed_over_stretches(job, monkeypatch):
         yield "A remark."
 
     first, second = kp.load(job / "1.json").advice(rule="per_item")
+    # The 8 API calls make three stretches, and no work starts in the second.
     assert first.saving_ns == 8 * US and "the worst of 2 stretches" in first.message
     assert (second.message, second.saving_ns) == ("A remark.", None)
 
