@@ -5,6 +5,7 @@ import gzip
 import io
 import os
 import select
+import shlex
 import shutil
 import stat
 import tempfile
@@ -17,6 +18,7 @@ from kernelprof.common import input_limits
 from kernelprof.common.errors import FormatError
 
 _GZIP = b"\x1f\x8b"
+_OTHER_PACKERS = {b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"BZh": "bzip2"}
 _BLOCK = 1 << 20
 
 
@@ -40,7 +42,6 @@ class _Unpacking(io.RawIOBase):
     """Counts the packed bytes as they are read, as a pipe has no size."""
 
     def __init__(self, packed: BinaryIO) -> None:
-
         self._packed, self._taken, self._given = packed, 0, 0
         self._unpacked = gzip.GzipFile(
             fileobj=cast(Any, SimpleNamespace(read=self._take)), mode="rb"
@@ -70,7 +71,14 @@ def peek(stream: BinaryIO) -> bytes:
 def opened(path: Path) -> Iterator[BinaryIO]:
     """Opens a file or a pipe, unpacking gzip. The stream is seekable only for a plain file."""
     with _open(path) as file:
-        yield io.BufferedReader(_Unpacking(file)) if peek(file).startswith(_GZIP) else file
+        start = peek(file)
+        for magic, packer in _OTHER_PACKERS.items():
+            if start.startswith(magic):
+                raise FormatError(
+                    f"{path} is compressed with {packer}, and only gzip is read. "
+                    f"Unpack it with: {packer} -dk {shlex.quote(str(path))}"
+                )
+        yield io.BufferedReader(_Unpacking(file)) if start.startswith(_GZIP) else file
 
 
 @contextlib.contextmanager

@@ -1,8 +1,11 @@
 """What tools print by default, and what locales do to it."""
 
+import bz2
 import json
+import lzma
 import re
 
+import pyarrow as pa
 import pytest
 from support import US, command
 from support.traces import TorchTrace
@@ -82,6 +85,16 @@ def test_what_holds_no_launches_is_refused_in_a_line(tmp_path, text, cause):
     result = command("stats", path)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert re.search(cause, result.stderr)
+
+
+@pytest.mark.parametrize(
+    ("packer", "compress"),
+    [("xz", lzma.compress), ("bzip2", bz2.compress), ("zstd", pa.Codec("zstd").compress)],
+)
+def test_a_compression_that_is_not_read_is_named(tmp_path, packer, compress):
+    (path := tmp_path / "page").write_bytes(compress(PAGE.encode()))
+    with pytest.raises(kp.FormatError, match=f"Unpack it with: {packer} -dk"):
+        kp.load(path)
 
 
 def test_a_trace_with_decimal_commas(tmp_path):
