@@ -28,7 +28,9 @@ ENVIRONMENT = {name: v for name, v in os.environ.items() if name != "PYTHONDONTW
 def seconds(*arguments: object) -> float:
     start = time.perf_counter()
     command = [sys.executable, *map(str, arguments)]
-    subprocess.run(command, stdout=subprocess.DEVNULL, env=ENVIRONMENT, check=True)
+    subprocess.run(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=ENVIRONMENT, check=True
+    )
     return time.perf_counter() - start
 
 

@@ -1,6 +1,8 @@
 """The `kernelprof` command. Errors become exit statuses here, and nowhere else."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -35,6 +37,7 @@ _COMMANDS = {
 
 #: These say first that there is no native core, if there is none.
 _RECORDING = ("run", "cpu")
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -64,6 +67,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main() -> None:
+    # Nearly all that a command makes is kept to its end, so looking for garbage only costs time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         options = (parser := _parser()).parse_args()
         if "execute" not in options:
