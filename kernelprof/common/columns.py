@@ -94,20 +94,25 @@ def to_list(column: Any) -> list[Any]:
 
 def read_keys(*key_columns: Any) -> tuple[Array, list[tuple[Any, ...]]]:
     """Returns a code for each row's values, and the distinct rows by first appearance."""
-    codes: Array = np.zeros(len(key_columns[0]), np.int64)
-    keys: list[tuple[Any, ...]] = [()] if len(codes) else []
+    # Each column is a digit of one number, so that the rows are hashed once.
+    numbers: Array = np.zeros(len(key_columns[0]), np.int64)
+    possible = 1
     for column in key_columns:
         if column.null_count == len(column):
-            keys = [(*key, None) for key in keys]
             continue
-        own, choices = read_texts(column if column.type == TEXT else column.dictionary_encode())
-        values = [None, *choices]
-        if own.min() == own.max():  # as most columns are, which spares hashing them
-            keys = [(*key, values[own[0] + 1]) for key in keys]
+        digits, choices = read_texts(column if column.type == TEXT else column.dictionary_encode())
+        if digits.min() == digits.max():
             continue
-        pairs, codes = _encode(codes * len(values) + own + 1)
-        keys = [(*keys[p // len(values)], values[p % len(values)]) for p in pairs.tolist()]
-    return codes, keys
+        if possible * (base := len(choices) + 1) >= 2**63:
+            distinct, numbers = _encode(numbers)
+            possible = len(distinct)
+        numbers *= base
+        numbers += digits + 1
+        possible *= base
+    distinct, codes = _encode(numbers)
+    examples = np.empty(len(distinct), np.int64)
+    examples[codes] = np.arange(len(codes))
+    return codes, list(zip(*(to_list(it.take(examples)) for it in key_columns), strict=True))
 
 
 def where(column: Any, test: Callable[[str], object]) -> Array:

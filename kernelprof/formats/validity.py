@@ -72,16 +72,21 @@ class _Checked:
 
     def pieces(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         wanted = list(schema_of(name, columns).names)
-        is_timed = name in _TIMED and "duration_ns" in wanted
-        read = columns and list(dict.fromkeys([*wanted, *["start_ns"] * is_timed]))
         totals: defaultdict[str, float] = defaultdict(float)
         with reading(self._path, *DAMAGE):
+            in_doubt = "duration_ns" in wanted and self._may_have_false_times(name)
+            read = columns and list(dict.fromkeys([*wanted, *["start_ns"] * in_doubt]))
             for piece in self._part.pieces(name, read):
-                piece = (_without_false_times(piece) if is_timed else piece).select(wanted)
+                piece = (_without_false_times(piece) if in_doubt else piece).select(wanted)
                 for index, field in enumerate(piece.schema):
                     if (mended := _mended(name, field.name, piece[index], totals)) is not None:
                         piece = piece.set_column(index, field, mended)
                 yield piece
+
+    def _may_have_false_times(self, name: str) -> bool:
+        """Nearly every table has only positive durations, and its starts need not be read."""
+        pieces = self._part.pieces(name, ["duration_ns"]) if name in _TIMED else ()
+        return any(pc.less_equal(pc.min(piece[0]), 0).as_py() for piece in pieces)
 
     def _facts(self) -> Recording:
         facts = self._part.facts()
@@ -95,7 +100,8 @@ class _Checked:
         _require(_is_within(facts.dropped_records, 0, MOST_TOTAL), "the count of dropped records")
         if facts.origin_ns is not None:
             _require(_is_within(facts.origin_ns, EARLIEST_NS, LATEST_NS), "its starting time")
-        pieces = (p for name in _TIMED for p in self._part.pieces(name, _SPAN))
+        in_doubt = filter(self._may_have_false_times, _TIMED)
+        pieces = (piece for name in in_doubt for piece in self._part.pieces(name, _SPAN))
         if untimed := sum(int(_false_times(piece).sum()) for piece in pieces):
             facts = replace(facts, notices=notice.joined([*facts.notices, notice.untimed(untimed)]))
         return facts
@@ -131,12 +137,12 @@ def _mended(table: str, name: str, column: Any, totals: dict[str, float]) -> pa.
         first, last = pc.min_max(column).as_py().values()
         _require(first >= EARLIEST_NS and last <= LATEST_NS, what)
     elif name in _AMOUNTS:
-        values = columns.read_integers(column)
-        totals[name] += values.sum(dtype=float, where=values > 0)
-        _require(totals[name] <= MOST_TOTAL, what)
-        if np.count_nonzero(values < 0) > column.null_count:
+        if is_negative := pc.min(column).as_py() < 0:
             _require(name == "gpu_ns", what)  # a sum of times that ran backwards
-            return pa.array(values, mask=values < 0)
+            column = pc.if_else(pc.less(column, 0), None, column)
+        totals[name] += pc.sum(column.cast(pa.float64(), safe=False), min_count=0).as_py()
+        _require(totals[name] <= MOST_TOTAL, what)
+        return column if is_negative else None
     return None
 
 

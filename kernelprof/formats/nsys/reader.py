@@ -93,6 +93,14 @@ _TABLES = {
         | {"freed": ['"memoryOperationType"'], "address": ['"address"'], "memory": ['"memKind"']}
     },
 }
+#: Nearly every command reads these fields, and one scan for them all is quickest.
+_READ_TOGETHER = {
+    "launches": (
+        *("start_ns", "duration_ns", "process", "device", "correlation"),
+        *("name", "full_name", "symbol", "timer", "replayed"),
+    ),
+    "api": ("duration_ns", "correlation", "name"),
+}
 _STRING_IDS = (
     "name",
     "full_name",
@@ -174,7 +182,8 @@ class _Export:
 
     def _integers(self, table: str, fields: list[str]) -> dict[str, SpooledColumn]:
         """Reads fields from the export's tables that make up one of ours, fetching each once."""
-        missing = {it: self._new_column() for it in set(fields) if (table, it) not in self._fetched}
+        wanted = {*fields, *_READ_TOGETHER.get(table, ())}
+        missing = {it: self._new_column() for it in wanted if (table, it) not in self._fetched}
         for theirs, sql in _TABLES[table].items() if missing else ():
             present = self._database.columns(theirs)
             if present and (lacks := {"start", "end"} - present) and theirs in _TIMED:

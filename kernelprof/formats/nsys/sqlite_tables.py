@@ -49,6 +49,7 @@ class Database:
             "SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE 'CREATE TABLE %'"
         )
         self._tables = {name for (name,) in listed}
+        self._counts: dict[str, int] = {}
 
     def _execute(self, query: str, values: Sequence[Any] = ()) -> list[Any]:
         try:
@@ -65,10 +66,10 @@ class Database:
         return {name for _, name, _, _, default, _ in listed if len(default or "") < 100}
 
     def count(self, table: str) -> int:
-        if table not in self._tables:
-            return 0
-        # count(*) would be a single step, however long it took.
-        return int(self._execute(f"SELECT count(1) FROM {table}")[0][0])
+        if table in self._tables and table not in self._counts:
+            # count(*) would be a single step, however long it took.
+            self._counts[table] = self._execute(f"SELECT count(1) FROM {table}")[0][0]
+        return self._counts.get(table, 0)
 
     def rows(self, table: str, names: Sequence[str], where: str = "1", *values: Any) -> list[Any]:
         """Reads the rows of a table, with None for a column that it lacks."""
