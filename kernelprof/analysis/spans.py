@@ -88,10 +88,7 @@ class Spans:
 
     @cached_property
     def path(self) -> tuple[Array, list[str]]:
-        """A code for each span's path, and the paths. A range's step is `domain:name`.
-
-        A range adds `domain:name` to its parent's.
-        """
+        """Each span's code, and the paths. A range adds `domain:name` to its parent's path."""
         parents, depths = self.nesting
         if depths.max(initial=0) >= MOST_PATH_STEPS:  # as when a loop pushes and never pops
             parents, depths = self._nested(MOST_PATH_STEPS - 1)

@@ -110,10 +110,7 @@ def declare_fail_on(parser: ArgumentParser) -> None:
 
 
 def fail_on(severity: Severity, findings: Iterable[Finding], minor_too: bool = False) -> int:
-    """Returns the exit status. Nearly all kernels have minor findings, so those are opt-in.
-
-    Minor findings count only if `minor_too`, as all kernels have some.
-    """
+    """Returns the exit status. Nearly all kernels have minor findings, so those are opt-in."""
     failing = SEVERITIES[SEVERITIES.index(severity) :]
     if count := sum(f.severity in failing and (minor_too or not f.minor) for f in findings):
         say(f"findings of severity {severity} or worse: {count:,}")
