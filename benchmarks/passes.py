@@ -26,7 +26,9 @@ from kernelprof.rules.planning import follow_ups
 CHIPS = {
     "Tesla T4": "TU104",
     "GTX 1660": "TU116",
+    "V100": "GV100",
     "A100": "GA100",
+    "RTX 3050": "GA107",
     "RTX 3070": "GA104",
     "RTX 3080": "GA102",
     "RTX 4090": "AD102",
@@ -80,11 +82,11 @@ def compare(path: Path) -> Iterator[Result]:
             measured |= answer(more, kernel_level)
             passes += metrics.plan([*more, DURATION], chip).passes
         leads = (lead(recording, row, values) for values in (kernel_level, measured))
-        yield Result(path.stem, name, *leads, int(recorded[PASSES]), passes, 2 if more else 1)
+        yield Result(path.name, name, *leads, int(recorded[PASSES]), passes, 2 if more else 1)
 
 
 def main() -> None:
-    results = [r for path in sorted(Path(sys.argv[1]).glob("*.ncu-rep")) for r in compare(path)]
+    results = [r for path in sorted(Path(sys.argv[1]).glob("*.ncu-rep*")) for r in compare(path)]
     agreement = statistics.mean(r.full_lead == r.auto_lead for r in results)
     cost = statistics.mean(r.auto_passes / r.full_passes for r in results)
     if "--json" in sys.argv:

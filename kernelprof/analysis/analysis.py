@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from kernelprof.analysis import tables
+from kernelprof.analysis import company, tables
 from kernelprof.analysis.callers import Cause, causes
 from kernelprof.analysis.database import Database
 from kernelprof.analysis.executors import Cluster, Executor, Local
@@ -29,7 +29,7 @@ from kernelprof.model.vocabulary import api_name
 
 Key = TypeVar("Key")
 _OF_CHOSEN = (
-    *("duration_ns", "bytes", "device", "grid", "block"),
+    *(*company.COLUMNS, "bytes", "grid", "block", "caller"),
     *("registers_per_thread", "shared_bytes", "active_blocks_per_sm"),
 )
 _REGION_TIMES = {"host_ns": pa.int64(), "gpu_ns": pa.int64()}
@@ -145,6 +145,13 @@ class Analysis:
         rows = [*later, *(row for choice in self.chosen_launches for row in choice.rows)]
         found = self.scans.launches_at(np.array(rows, np.int64), _OF_CHOSEN)
         return dict(zip(rows, found.to_pylist(), strict=True))
+
+    @cached_property
+    def chosen_company(self) -> dict[int, company.Company]:
+        """What the chosen launches ran with. One that was replayed for counters ran alone."""
+        counted = set(self.facts.counters.launches.tolist())
+        records = {row: it for row, it in self.chosen_records.items() if row not in counted}
+        return company.company(self.scans, records)
 
     @cached_property
     def timelines(self) -> Timelines:

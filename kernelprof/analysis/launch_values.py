@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
 
 from kernelprof.analysis.analysis import Analysis
+from kernelprof.analysis.company import Company
+from kernelprof.analysis.framework import caller_of, framework
 from kernelprof.analysis.identity import matching
 from kernelprof.analysis.sampled import Choice
 from kernelprof.hardware import derived, launch_metrics
 from kernelprof.hardware.metric_names import DURATION
 from kernelprof.model.compiled import CompiledKernel
 from kernelprof.model.language import Language, language_of_symbol
+from kernelprof.model.library import LibraryKernel, library_kernel
+from kernelprof.model.setting import UNKNOWN, Setting
 
 #: Two launches whose times differ by more than this did different work.
 SAME_WORK_RATIO = 1.5
@@ -32,6 +37,7 @@ class Sample(NamedTuple):
     declared_load: float | None = None
     #: It was replayed for counters, and none has a value.
     failed: bool = False
+    setting: Setting = UNKNOWN
 
 
 class Kernel(NamedTuple):
@@ -46,6 +52,14 @@ class Kernel(NamedTuple):
     typical: int
     code: CompiledKernel | None = None
     full_name: str | None = None
+    library: LibraryKernel | None = None
+    #: The framework that calls it, if it is a library's.
+    caller: Language | None = None
+
+    @property
+    def wording(self) -> Language:
+        """The language of the code in which a fix is made."""
+        return self.caller or self.language
 
 
 @dataclass
@@ -83,10 +97,23 @@ class LaunchValues:
         for kernel in matching(list(choices), globs):
             known = self._facts.languages.get(kernel.name)
             known = known or language_of_symbol((*kernel.symbols, kernel.name)[0])
-            yield self._kernel(choices[kernel], language or known or "cuda")
+            is_own = kernel.name in self._facts.sources or known == "numba"
+            caller = self._analysis.chosen_records[choices[kernel].rows[0]]["caller"]
+            library = None if is_own else library_kernel(kernel.full_name, caller)
+            found = self._kernel(choices[kernel], language or known or "cuda", library)
+            if library:
+                found = found._replace(
+                    caller=language or caller_of(library.library, self._framework)
+                )
+            yield found
 
-    def _kernel(self, choice: Choice, language: Language) -> Kernel:
-        name = choice.kernel.shown
+    @cached_property
+    def _framework(self) -> Language:
+        return framework(self._analysis)
+
+    def _kernel(self, choice: Choice, language: Language, library: LibraryKernel | None) -> Kernel:
+        name, full_name = choice.kernel.shown, choice.kernel.full_name
+        setting = Setting(code=self._facts.compiled.get(full_name), library=library)
         if choice.failed:
             self.gaps.failed.append(name)
         elif choice.lacks_counters:
@@ -96,11 +123,12 @@ class LaunchValues:
             language,
             choice.launches,
             choice.total_ns,
-            [self._sample(name, row, row in choice.failed) for row in choice.rows],
+            [self._sample(name, row, row in choice.failed, setting) for row in choice.rows],
             choice.weights,
             choice.typical,
-            self._facts.compiled.get(choice.kernel.full_name),
-            choice.kernel.full_name,
+            setting.code,
+            full_name,
+            library,
         )
 
     def _measured(self, row: int) -> dict[str, float]:
@@ -109,7 +137,7 @@ class LaunchValues:
         cells = zip(self._names, self._values[own].tolist(), strict=True)
         return dict(compress(cells, self._is_measured[own].tobytes()))
 
-    def _sample(self, name: str, row: int, has_failed: bool) -> Sample:
+    def _sample(self, name: str, row: int, has_failed: bool, setting: Setting) -> Sample:
         records, follow_ups = self._analysis.chosen_records, self._facts.counters.follow_ups
         record, metrics = records[row], self._measured(row)
         duration = record["duration_ns"]
@@ -126,12 +154,14 @@ class LaunchValues:
         grid, block = (tuple(record[shape] or _UNKNOWN_SHAPE) for shape in ("grid", "block"))
         resources = (None if (record[it] or 0) < 0 else record[it] for it in _RESOURCES)
         launch_metrics.add_launch_values(metrics, device, grid, block, *resources)
-        derived.complete(metrics)
+        derived.complete(metrics, device.memory_bandwidth if device else None)
         declared = None
         if device and device.memory_bandwidth and duration and record["bytes"]:
             declared = 100 * (record["bytes"] / duration * 1e9) / device.memory_bandwidth
         capability = device.compute_capability if device else None
-        return Sample(metrics, capability, row, declared, has_failed)
+        has_company, in_graph = self._analysis.chosen_company.get(row, Company())
+        setting = setting._replace(device=device, has_company=has_company, in_graph=in_graph)
+        return Sample(metrics, capability, row, declared, has_failed, setting)
 
 
 def _is_same_work(first_ns: int | None, later_ns: int | None) -> bool:

@@ -22,7 +22,7 @@ from kernelprof.cli.output import (
 from kernelprof.common.errors import UsageError
 from kernelprof.model.language import LANGUAGES
 from kernelprof.report.documents import notices_document
-from kernelprof.report.terminal.advice import print_advice
+from kernelprof.report.terminal.advice import print_advice, print_brief
 from kernelprof.report.terminal.console import console_for
 from kernelprof.report.terminal.origin import print_origin
 from kernelprof.report.terminal.progress import ProgressLine
@@ -35,7 +35,7 @@ def declare(parser: ArgumentParser) -> None:
     declare_repeatable(parser, "--kernel", "GLOB", "only the kernels that match")
     declare_repeatable(parser, "--rule", "NAME", "only this rule's findings")
     parser.add_argument(
-        "--all", action="store_true", help="show minor findings and missing metrics in full"
+        "--all", action="store_true", help="show every finding and missing metric, not one screen"
     )
     declare_fail_on(parser)
     parser.add_argument(
@@ -59,7 +59,10 @@ def execute(options: Namespace) -> int:
     else:
         console = console_for()
         print_origin(console, analysis)
-        print_advice(console, advice, recording, options.all or bool(rules))
+        if options.all or rules or options.kernel:
+            print_advice(console, advice, options.all or bool(rules))
+        else:
+            print_brief(console, advice, "--all")
         print_warnings(console, recording.warnings)
     if not options.fail_on:
         return DONE

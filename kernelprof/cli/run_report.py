@@ -14,7 +14,7 @@ from kernelprof.formats.kprof import reader as kprof
 from kernelprof.formats.kprof.run import RunRecord
 from kernelprof.model.notice import messages
 from kernelprof.report.documents import summary_document
-from kernelprof.report.terminal.advice import print_advice
+from kernelprof.report.terminal.advice import print_brief
 from kernelprof.report.terminal.console import console_for
 from kernelprof.report.terminal.progress import ProgressLine
 from kernelprof.report.terminal.stats import print_callers
@@ -49,7 +49,7 @@ def _report(analysis: Analysis, as_json: bool, file: TextIO) -> str:
     with console.capture() as text:  # Rich would answer a broken pipe by exiting
         console.print()
         print_summary(console, analysis)
-        print_advice(console, advice, analysis.facts)
+        print_brief(console, advice, "`kernelprof analyze --all` on the profile")
     return text.get()
 
 

@@ -54,6 +54,14 @@ class Request:
     options: tuple[str, ...] = ()
     #: The symbol that a launch of the kernel had, which picks one of its specialisations.
     launched: str | None = None
+    #: A cap to try, beyond the kernel's own options.
+    max_registers: int | None = None
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """The options for a compiler of CUDA C++ or PTX."""
+        cap = [f"--maxrregcount={self.max_registers}"] if self.max_registers else []
+        return (*self.options, *cap)
 
     @property
     def target(self) -> Capability:

@@ -11,12 +11,11 @@ from kernelprof.compiled.lines import Lines
 from kernelprof.compiled.listing import Listing, disassemble
 from kernelprof.formats.signatures import function_name
 from kernelprof.hardware.occupancy import arch_name, capability_of, reserved_shared_bytes
+from kernelprof.hardware.opcode_counts import DEBUG_SECTION
 from kernelprof.model.compiled import CompiledKernel, SourceLine
 from kernelprof.model.language import Language
 from kernelprof.symbols import demangle
 
-#: Only a build for the debugger says where its variables are.
-_DEBUG_SECTION = ".nv_debug_info_reg_sass"
 _UNKNOWN_STACK = 0xFFFFFFFF
 _MANGLED = 'A kernel keeps its name only if it is extern "C".'
 
@@ -64,7 +63,7 @@ def _kernel(build: Build, listing: Listing, symbol: str) -> CompiledKernel:
         carveout_percent=build.carveout_percent,
         is_float32=tallies.converts_float32 and not wants_float64,
         float64_arguments=build.float64_arguments,
-        debug_option=build.debug_option or ("-G" if _DEBUG_SECTION in listing.sizes else None),
+        debug_option=build.debug_option or ("-G" if DEBUG_SECTION in listing.sizes else None),
         debug_line=build.debug_line,
     )
 

@@ -1,7 +1,8 @@
 """The public functions `inspect` and `occupancy`."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -13,6 +14,7 @@ from kernelprof.compiled.describe import describe
 from kernelprof.compiled.frontends import frontend_for
 from kernelprof.compiled.inspection import Inspected, Inspection
 from kernelprof.compiled.listing import disassemble
+from kernelprof.compiled.register_cap import with_cap_tried
 from kernelprof.hardware.occupancy import (
     MOST_BLOCK_THREADS,
     MOST_REGISTERS,
@@ -22,6 +24,7 @@ from kernelprof.hardware.occupancy import (
     capability_of,
 )
 from kernelprof.model.compiled import CompiledKernel
+from kernelprof.rules.launch.theoretical_occupancy import LOW_UNMEASURED
 from kernelprof.rules.scopes.code import check_before_launch
 
 DEFAULT_BLOCK = 256
@@ -68,7 +71,12 @@ def inspect(
     request.check_arch(capability_of(kernels[0].arch))
     if not (chosen := [it for it in kernels if matches(name or "*", (it.name, it.symbol))]):
         raise unknown_name("kernel", str(name), (it.name for it in kernels))
-    return Inspection([_inspected(build, it, threads, dynamic_shared_bytes) for it in chosen])
+    try_cap = functools.partial(
+        with_cap_tried, compiler=functools.partial(frontend, kernel), request=request
+    )
+    return Inspection(
+        [_inspected(build, it, threads, dynamic_shared_bytes, try_cap) for it in chosen]
+    )
 
 
 def unwrapped(kernel: Any) -> Any:
@@ -77,7 +85,11 @@ def unwrapped(kernel: Any) -> Any:
 
 
 def _inspected(
-    build: Build, code: CompiledKernel, threads: int | None, dynamic_shared_bytes: int | None
+    build: Build,
+    code: CompiledKernel,
+    threads: int | None,
+    dynamic_shared_bytes: int | None,
+    try_cap: Callable[[CompiledKernel, Demand, Occupancy], CompiledKernel],
 ) -> Inspected:
     most = code.most_threads or MOST_BLOCK_THREADS
     threads = threads or build.block or min(DEFAULT_BLOCK, most)
@@ -92,7 +104,9 @@ def _inspected(
         code.carveout_percent,
     )
     occupancy = calculate(capability_of(code.arch), demand, most)
-    findings = check_before_launch(code, threads, occupancy)
+    if occupancy.fraction <= LOW_UNMEASURED:
+        code = try_cap(code, demand, occupancy)
+    findings = check_before_launch(code, demand, occupancy)
     sass = disassemble(toolchain.linked(build.cubin)).texts[code.symbol]
     return Inspected(code, threads, dynamic, occupancy, findings, sass)
 

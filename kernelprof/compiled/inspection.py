@@ -12,7 +12,7 @@ from kernelprof.model.compiled import CompiledKernel, Kind, SourceLine, mix_text
 from kernelprof.model.finding import Finding
 from kernelprof.report.terminal.advice import print_outline
 from kernelprof.report.terminal.console import console_for
-from kernelprof.rules.advice import code_outline
+from kernelprof.rules.outline import code_outline
 
 
 @dataclass(frozen=True)

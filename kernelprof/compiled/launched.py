@@ -1,6 +1,8 @@
 """Inspects the decorated kernels that a live profile saw."""
 
-from collections.abc import Mapping, Sequence
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,14 +11,16 @@ import numpy as np
 from kernelprof.analysis.analysis import Analysis
 from kernelprof.analysis.kernels import by_name
 from kernelprof.common.errors import UsageError
-from kernelprof.compiled.build import Request
+from kernelprof.compiled.build import Build, Request
 from kernelprof.compiled.describe import describe
 from kernelprof.compiled.frontends import frontend_for, symbols_of
-from kernelprof.hardware.occupancy import ARCHITECTURES
+from kernelprof.compiled.register_cap import with_cap_tried
+from kernelprof.hardware.occupancy import ARCHITECTURES, Demand, calculate
 from kernelprof.model.compiled import CompiledKernel
 from kernelprof.model.notice import Notice
 from kernelprof.model.recording import Recording
 from kernelprof.model.statistics import Statistics
+from kernelprof.rules.launch.theoretical_occupancy import LOW_PERCENT
 
 #: Each costs a compilation, so only so many are inspected, those that took longest.
 MOST_KERNELS = 10
@@ -64,7 +68,7 @@ def _longest_launched(analysis: Analysis) -> list[dict[str, Any]]:
         keys, key=lambda key: -(times.get((key[0], key[2]), Statistics()).total_ns or 0)
     ):
         rows.setdefault(key[0], series.first_rows[key])
-    wanted = ["name", "symbol", "device", "registers_per_thread"]
+    wanted = ["name", "symbol", "device", "registers_per_thread", "block", "shared_bytes"]
     return list(
         analysis.scans.launches_at(np.array([*rows.values()], np.int64), wanted).to_pylist()
     )
@@ -76,13 +80,23 @@ def _inspect(
     device, symbol = recording.device(launch["device"]), launch["symbol"]
     if not device or device.compute_capability not in ARCHITECTURES:
         raise UsageError("its GPU's architecture is not known")
-    found = []
+    request = Request(device.compute_capability, launched=symbol)
+    compilers: dict[CompiledKernel, Callable[[Request], Build]] = {}
     for kernel in kernels:
         if (frontend := frontend_for(kernel)) and symbol in (None, *symbols_of(kernel)):
-            request = Request(device.compute_capability, launched=symbol)
-            found += [it for it in describe(frontend(kernel, request)) if it not in found]
+            compiler = functools.partial(frontend, kernel)
+            compilers |= dict.fromkeys(describe(compiler(request)), compiler)
+    found = list(compilers)
     if len(found) > 1:
         found = [it for it in found if it.registers_per_thread == launch["registers_per_thread"]]
     if len(found) != 1:
         raise UsageError("there is no telling which kernel of that name ran; give each its own")
-    return found[0]
+    (code,) = found
+    if not (threads := math.prod(launch["block"] or [0])):
+        return code
+    shared = launch["shared_bytes"] or code.shared_bytes
+    demand = Demand(threads, code.registers_per_thread, shared)
+    occupancy = calculate(device.compute_capability, demand)
+    if 100 * occupancy.fraction >= LOW_PERCENT:
+        return code
+    return with_cap_tried(code, demand, occupancy, compilers[code], request)

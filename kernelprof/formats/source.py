@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import lzma
 import os
 import zlib
 from collections.abc import Callable, Iterator
@@ -40,7 +41,7 @@ class ForeignFileError(FormatError):
 @contextlib.contextmanager
 def reading(path: Path | str, *damage: type[Exception]) -> Iterator[None]:
     """Turns the system's errors, and those that mean `damage`, into ours."""
-    damaged: tuple[type[Exception], ...] = (EOFError, zlib.error, *damage)
+    damaged: tuple[type[Exception], ...] = (EOFError, zlib.error, lzma.LZMAError, *damage)
     try:
         yield
     except LimitError as error:

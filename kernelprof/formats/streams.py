@@ -3,13 +3,14 @@
 import contextlib
 import gzip
 import io
+import lzma
 import os
 import select
 import shlex
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO, cast
@@ -17,8 +18,11 @@ from typing import Any, BinaryIO, cast
 from kernelprof.common import input_limits
 from kernelprof.common.errors import FormatError
 
-_GZIP = b"\x1f\x8b"
-_OTHER_PACKERS = {b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"BZh": "bzip2"}
+_UNPACKERS: dict[bytes, Callable[[Any], io.BufferedIOBase]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ\0": lzma.open,
+}
+_OTHER_PACKERS = {b"\x28\xb5\x2f\xfd": "zstd", b"BZh": "bzip2"}
 _BLOCK = 1 << 20
 
 
@@ -41,11 +45,9 @@ def _open(path: Path) -> BinaryIO:
 class _Unpacking(io.RawIOBase):
     """Counts the packed bytes as they are read, as a pipe has no size."""
 
-    def __init__(self, packed: BinaryIO) -> None:
+    def __init__(self, packed: BinaryIO, unpacker: Callable[[Any], io.BufferedIOBase]) -> None:
         self._packed, self._taken, self._given = packed, 0, 0
-        self._unpacked = gzip.GzipFile(
-            fileobj=cast(Any, SimpleNamespace(read=self._take)), mode="rb"
-        )
+        self._unpacked = unpacker(SimpleNamespace(read=self._take))
 
     def _take(self, size: int) -> bytes:
         data = self._packed.read(size)
@@ -69,16 +71,17 @@ def peek(stream: BinaryIO) -> bytes:
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
-    """Opens a file or a pipe, unpacking gzip. The stream is seekable only for a plain file."""
+    """Opens a file or a pipe, unpacking gzip and xz. Only a plain file's stream is seekable."""
     with _open(path) as file:
         start = peek(file)
         for magic, packer in _OTHER_PACKERS.items():
             if start.startswith(magic):
                 raise FormatError(
-                    f"{path} is compressed with {packer}, and only gzip is read. "
+                    f"{path} is compressed with {packer}, and only gzip and xz are read. "
                     f"Unpack it with: {packer} -dk {shlex.quote(str(path))}"
                 )
-        yield io.BufferedReader(_Unpacking(file)) if start.startswith(_GZIP) else file
+        unpacker = next((it for magic, it in _UNPACKERS.items() if start.startswith(magic)), None)
+        yield io.BufferedReader(_Unpacking(file, unpacker)) if unpacker else file
 
 
 @contextlib.contextmanager

@@ -5,11 +5,11 @@ from typing import Any
 
 from kernelprof.common.input_limits import LEAST_COUNTER, MOST_COUNTER
 from kernelprof.hardware import limits
-from kernelprof.hardware.metric_names import OF_ELAPSED
+from kernelprof.hardware.metric_names import DRAM_BYTES, DRAM_RATE, DURATION, OF_ELAPSED, SM_CYCLES
 
 SECTOR_BYTES = 32
-DRAM_BYTES = "dram__bytes.sum"
 _DIRECTIONS = ("dram__bytes_read.sum", "dram__bytes_write.sum")
+_DIRECTION_RATES = tuple(f"{name}.per_second" for name in _DIRECTIONS)
 
 #: By base name, what other versions of Nsight Compute, and other chips, call the same thing.
 _OTHER_BASES = {
@@ -49,7 +49,6 @@ _ALL_PARTS = {
 }
 
 # Since 2025.3, Nsight Compute records these against elapsed cycles alone.
-SM_CYCLES = ("sm__cycles_active.sum", "sm__cycles_elapsed.sum")
 _OF_ACTIVE = {
     f"{stem}.pct_of_peak_sustained_elapsed": f"{stem}.pct_of_peak_sustained_active"
     for stem in ("sm__instruction_throughput.avg", "sm__inst_issued.avg", "sm__inst_issued.max")
@@ -57,8 +56,11 @@ _OF_ACTIVE = {
 
 INPUTS = (
     *_OF_ACTIVE,
+    *limits.SUBSTITUTES,
     DRAM_BYTES,
+    DRAM_RATE,
     *_DIRECTIONS,
+    *_DIRECTION_RATES,
     *(percent for percent, _, _ in _SECTOR_USE),
 )
 
@@ -86,8 +88,22 @@ def find(wanted: Iterable[str], present: Container[str]) -> dict[str, str]:
     }
 
 
-def complete(metrics: dict[str, float]) -> None:
-    """Add what follows from `metrics`. Nothing measured is replaced."""
+def dram_rate(metrics: limits.Metrics) -> float | None:
+    """The bytes that DRAM moved per second, from whatever tells them."""
+    if DRAM_RATE in metrics:
+        return metrics[DRAM_RATE]
+    if DRAM_BYTES in metrics and metrics.get(DURATION):
+        return metrics[DRAM_BYTES] / metrics[DURATION] * 1e9
+    rates = [metrics[name] for name in _DIRECTION_RATES if name in metrics]
+    return sum(rates) if len(rates) == len(_DIRECTION_RATES) else None
+
+
+def complete(metrics: dict[str, float], bandwidth: float | None = None) -> None:
+    """Add what follows from `metrics` and the DRAM's peak. Nothing measured is replaced."""
+    if _DIRECTIONS[0] in metrics and _DIRECTIONS[1] in metrics:
+        metrics.setdefault(DRAM_BYTES, metrics[_DIRECTIONS[0]] + metrics[_DIRECTIONS[1]])
+    if bandwidth and limits.DRAM.parts[0] not in metrics and (rate := dram_rate(metrics)):
+        metrics[limits.DRAM.parts[0]] = min(100.0, 100 * rate / bandwidth)
     for whole, main in _MAIN_PARTS.items():
         if whole not in metrics and all(part in metrics for part in main):
             metrics[whole] = max(metrics.get(part, 0) for part in _ALL_PARTS[whole])
@@ -100,5 +116,3 @@ def complete(metrics: dict[str, float]) -> None:
     for of_elapsed, of_active in _OF_ACTIVE.items():
         if active and elapsed and of_elapsed in metrics:
             metrics.setdefault(of_active, metrics[of_elapsed] * elapsed / active)
-    if _DIRECTIONS[0] in metrics and _DIRECTIONS[1] in metrics:
-        metrics.setdefault(DRAM_BYTES, metrics[_DIRECTIONS[0]] + metrics[_DIRECTIONS[1]])

@@ -20,7 +20,7 @@ from kernelprof.model.device import Device
 Shape = tuple[int, ...]
 
 BLOCK_SIZE, GRID_SIZE = "launch__block_size", "launch__grid_size"
-REGISTERS = "launch__registers_per_thread"
+REGISTERS, SHARED_BYTES = "launch__registers_per_thread", "launch__shared_mem_per_block"
 MULTIPROCESSORS = "device__attribute_multiprocessor_count"
 CAPABILITY = tuple(f"device__attribute_compute_capability_{part}" for part in ("major", "minor"))
 THEORETICAL_PERCENT = "sm__maximum_warps_per_active_cycle_pct"
@@ -100,7 +100,7 @@ def launch_values(
             f"launch__{what}_dim_{axis}": n or None for axis, n in zip("xyz", shape, strict=True)
         }
     if capability and shared_bytes is not None:
-        values["launch__shared_mem_per_block"] = shared_bytes + reserved_shared_bytes(capability)
+        values[SHARED_BYTES] = shared_bytes + reserved_shared_bytes(capability)
     if capability and 0 < threads <= 1024 and registers is not None and shared_bytes is not None:
         limits = block_limit_metrics(capability, Demand(threads, registers, shared_bytes))
         if limits and active_blocks and active_blocks < min(limits.values()):

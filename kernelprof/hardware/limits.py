@@ -1,15 +1,18 @@
-"""How close a launch runs to each hardware limit, and so what a fix can gain.
-
-A unit that is busy for u% of a launch would take that long even if all else were free. A fix
-therefore gains no more than the units that it does not relieve allow. docs/advice.md has the model.
-"""
+"""How close a launch runs to the limit of each unit of the GPU."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from kernelprof.hardware.metric_names import DURATION, OF_ELAPSED, of_elapsed
+from kernelprof.hardware.metric_names import (
+    CYCLES,
+    DURATION,
+    OF_ACTIVE,
+    OF_ELAPSED,
+    SM_CYCLES,
+    of_elapsed,
+)
 
 WAVES = "launch__waves_per_multiprocessor"
 COMPUTE = f"sm__throughput{OF_ELAPSED}"
@@ -19,8 +22,6 @@ MEMORY = f"gpu__compute_memory_throughput{OF_ELAPSED}"
 ATTAINABLE_PERCENT = 90
 #: From this load on, a unit is what bounds a kernel.
 BOUND_PERCENT = 60
-#: About what an empty kernel takes.
-LAUNCH_FLOOR_NS = 2_000
 #: A smaller gain is not worth a headline, nor a second replay.
 WORTHWHILE_PERCENT = 5
 
@@ -95,16 +96,39 @@ OTHER_MEMORY = Unit("memory", "memory", whole=MEMORY)
 
 SHARED_LOAD = "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum.pct_of_peak_sustained_elapsed"
 
-METRICS = (DURATION, COMPUTE, MEMORY, *PARTS, *(u.whole for u in UNITS if u.whole), SHARED_LOAD)
+_MEAN_ACTIVE = "sm__cycles_active.avg"
+# Some sections give a load only over the cycles in which the multiprocessors were active.
+_WHILE_ACTIVE = {
+    unit: tuple(name.replace(OF_ELAPSED, OF_ACTIVE) for name in (*unit.parts, unit.whole) if name)
+    for unit in (L1, *PER_INSTRUCTION)
+}
+_WHILE_ACTIVE[ISSUE] += (f"smsp__issue_active{OF_ACTIVE}",)
 
-HAS_HEADROOM = Condition(PARTS, high=ATTAINABLE_PERCENT * (1 - WORTHWHILE_PERCENT / 100))
+METRICS = (DURATION, COMPUTE, MEMORY, *PARTS, *(u.whole for u in UNITS if u.whole), SHARED_LOAD)
+#: What a file may have instead. None of them is worth collecting for a load.
+SUBSTITUTES = (CYCLES, _MEAN_ACTIVE, *(name for names in _WHILE_ACTIVE.values() for name in names))
+
+_FULL_PERCENT = ATTAINABLE_PERCENT * (1 - WORTHWHILE_PERCENT / 100)
+HAS_HEADROOM = Condition(PARTS, high=_FULL_PERCENT)
+#: Enough of the time goes on shared memory for a fix there to pay, and DRAM leaves room for it.
+SHARED_MATTERS = (
+    Condition([SHARED_LOAD], low=WORTHWHILE_PERCENT),
+    Condition(DRAM.parts, high=_FULL_PERCENT),
+)
 
 
 def in_use(*units: Unit, percent: float = WORTHWHILE_PERCENT) -> Condition:
     return Condition([part for unit in units for part in unit.parts], low=percent)
 
 
-def _loads(metrics: Metrics) -> dict[Unit, float]:
+def _active_share(metrics: Metrics) -> float | None:
+    for active, elapsed in (SM_CYCLES, (_MEAN_ACTIVE, CYCLES)):
+        if metrics.get(active) and metrics.get(elapsed):
+            return min(1.0, metrics[active] / metrics[elapsed])
+    return None
+
+
+def _loads(metrics: Metrics, active_share: float | None) -> dict[Unit, float]:
     loads = {}
     for unit in UNITS:
         load = -1.0
@@ -115,6 +139,8 @@ def _loads(metrics: Metrics) -> dict[Unit, float]:
             loads[unit] = load
         elif unit.whole and unit.whole in metrics:
             loads[unit] = metrics[unit.whole]
+        elif active_share and (names := [n for n in _WHILE_ACTIVE.get(unit, ()) if n in metrics]):
+            loads[unit] = active_share * max(metrics[name] for name in names)
     for other, whole, units in (
         (OTHER_COMPUTE, COMPUTE, PER_INSTRUCTION),
         (OTHER_MEMORY, MEMORY, (DRAM, L2, L1, LOAD_STORE)),
@@ -126,42 +152,13 @@ def _loads(metrics: Metrics) -> dict[Unit, float]:
 
 
 class Limits:
-    """Gains are in percent of the launch's time, and None unless every limit was measured."""
-
     def __init__(self, metrics: Metrics) -> None:
+        active_share = _active_share(metrics)
+        #: The share of the launch for which the average multiprocessor had work.
+        self.active_share = active_share or 1.0
         #: Percent of each measured unit's peak.
-        self.loads = _loads(metrics)
+        self.loads = _loads(metrics, active_share)
+        #: Whether no unit can be busier than those.
         self.complete = COMPUTE in metrics and MEMORY in metrics
         self.busiest = max(self.loads, key=self.loads.__getitem__, default=None)
         self.peak = self.loads[self.busiest] if self.busiest else 0.0
-        self._ceiling = max(ATTAINABLE_PERCENT, self.peak)
-        duration = metrics.get(DURATION)
-        self._above_floor = max(0.0, 1 - LAUNCH_FLOOR_NS / duration) if duration else 1.0
-        self._headroom = min(1 - self.peak / self._ceiling, self._above_floor)
-        self._filled = min(1.0, metrics.get(WAVES, 1.0))
-
-    def less_work(self, relief: Mapping[Unit, float]) -> float | None:
-        """Estimates the gain of a fix that takes away a fraction of some units' work."""
-        if not self.complete:
-            return None
-        saved = left = 0.0
-        for unit, load in self.loads.items():
-            if unit in relief and (spared := load * relief[unit]):
-                # The less busy a unit is beside the busiest, the less its work holds anything up.
-                saved = max(saved, spared * load / self.peak)
-                load -= spared
-            if load > left:
-                left = load
-        return min(saved, 100 * min(1 - left / self._ceiling, self._above_floor))
-
-    def less_waiting(self, fraction: float) -> float | None:
-        """Estimates the gain of a fix that removes or hides a fraction of the warps' waiting.
-
-        The share of the GPU that a small grid leaves empty is not theirs to win back.
-        """
-        known = self.complete or not fraction
-        return 100 * fraction * self._headroom * self._filled if known else None
-
-    def less_idling(self, fraction: float) -> float | None:
-        """Estimates the gain of using hardware that idles for a fraction of the time."""
-        return 100 * min(fraction, self._headroom) if self.complete else None

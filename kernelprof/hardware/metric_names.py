@@ -6,6 +6,9 @@ OF_ACTIVE = ".avg.pct_of_peak_sustained_active"
 OF_ELAPSED = ".avg.pct_of_peak_sustained_elapsed"
 
 DURATION = "gpu__time_duration.sum"
+CYCLES = "gpc__cycles_elapsed.max"
+SM_CYCLES = ("sm__cycles_active.sum", "sm__cycles_elapsed.sum")
+DRAM_BYTES = "dram__bytes.sum"
 DRAM_RATE = "dram__bytes.sum.per_second"
 #: Blocks per multiprocessor, if only that resource counted.
 BLOCK_LIMITS = {
@@ -16,7 +19,7 @@ BLOCK_LIMITS = {
 #: Link metrics belong to the device: CUPTI will not collect them with a kernel's counters.
 DEVICE_LEVEL = ("pcie__", "nvlrx__", "nvltx__")
 #: What only Nsight Compute's per-instruction counts give.
-PER_INSTRUCTION = ("memory_l1_", "memory_l2_", "derived__", "sass__")
+PER_INSTRUCTION = ("memory_l1_", "memory_l2_", "derived__", "sass__", "kernelprof__")
 
 
 _COUNTER = re.compile(
@@ -31,3 +34,11 @@ def is_counter(name: str) -> bool:
 
 def of_elapsed(*bases: str) -> tuple[str, ...]:
     return tuple(base + OF_ELAPSED for base in bases)
+
+
+def thread_rates(letter: str) -> tuple[str, ...]:
+    """The threads' adds, multiplies and multiply-adds per cycle; `letter` is "f" or "d"."""
+    return tuple(
+        f"smsp__sass_thread_inst_executed_op_{letter}{operation}_pred_on.sum.per_cycle_elapsed"
+        for operation in ("add", "mul", "fma")
+    )

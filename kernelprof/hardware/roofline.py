@@ -5,31 +5,41 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from kernelprof.hardware.metric_names import DRAM_RATE, DURATION
+from kernelprof.hardware import derived, tensor_cores
+from kernelprof.hardware.metric_names import (
+    DRAM_BYTES,
+    DRAM_RATE,
+    DURATION,
+    SM_CYCLES,
+    thread_rates,
+)
 from kernelprof.model.device import Device
 
 _LETTERS = {"FP32": "f", "FP64": "d"}
 #: A fused multiply-add counts as two operations.
-_OPERATIONS = {"add": 1, "mul": 1, "fma": 2}
-_RATES = {
-    precision: {
-        f"smsp__sass_thread_inst_executed_op_{letter}{name}_pred_on.sum.per_cycle_elapsed": weight
-        for name, weight in _OPERATIONS.items()
-    }
-    for precision, letter in _LETTERS.items()
+_WEIGHTS = (1, 1, 2)
+_RATES = {precision: thread_rates(letter) for precision, letter in _LETTERS.items()}
+# A file may have the totals instead, of either unit.
+_TOTALS = {
+    precision: [
+        [name.removesuffix(".per_cycle_elapsed").replace("smsp__", unit) for name in rates]
+        for unit in ("smsp__", "sm__")
+    ]
+    for precision, rates in _RATES.items()
 }
 _LANES = {
     precision: f"sm__sass_thread_inst_executed_op_{letter}fma_pred_on.sum.peak_sustained"
     for precision, letter in _LETTERS.items()
 }
-_CLOCK, _CYCLES = "sm__cycles_elapsed.avg.per_second", "sm__cycles_elapsed.sum"
-_DRAM_BYTES = "dram__bytes.sum"
+_CLOCK, _CYCLES = "sm__cycles_elapsed.avg.per_second", SM_CYCLES[1]
 _DRAM_WIDTH, _DRAM_CLOCK = "dram__bytes.sum.peak_sustained", "dram__cycles_elapsed.avg.per_second"
 
 METRICS = (
     *(name for rates in _RATES.values() for name in rates),
+    *(name for spellings in _TOTALS.values() for totals in spellings for name in totals),
     *_LANES.values(),
-    *(_CLOCK, _CYCLES, DURATION, DRAM_RATE, _DRAM_BYTES, _DRAM_WIDTH, _DRAM_CLOCK),
+    *tensor_cores.METRICS,
+    *(_CLOCK, _CYCLES, DURATION, DRAM_RATE, DRAM_BYTES, _DRAM_WIDTH, _DRAM_CLOCK),
 )
 
 # Fused multiply-adds that a multiprocessor starts in a cycle: FP32, then FP64.
@@ -49,7 +59,7 @@ class Ceilings(NamedTuple):
 
 
 class Point(NamedTuple):
-    """`kind` is "FP32", "FP64", or "declared", whose precision is not known."""
+    """`kind` is "FP32", "FP64", such as "BF16 tensor", or "declared", of no known precision."""
 
     kind: str
     flops_per_second: float
@@ -61,18 +71,27 @@ class Point(NamedTuple):
         return self.flops_per_second / self.bytes_per_second
 
     @property
+    def is_tensor(self) -> bool:
+        return self.kind.endswith(" tensor")
+
+    @property
     def is_drawable(self) -> bool:
         """Whether it has a place on logarithmic axes."""
         rates = self.flops_per_second, self.bytes_per_second, *self.ceilings.flops.values()
         return all(0 < rate < math.inf for rate in (*rates, self.ceilings.bandwidth or 1))
 
     @property
+    def share_of_peak(self) -> float | None:
+        """Declared work is held against FP32."""
+        peak = self.ceilings.flops.get("FP32" if self.kind == "declared" else self.kind)
+        return self.flops_per_second / peak if peak else None
+
+    @property
     def share_of_roof(self) -> float | None:
-        """Declared work is held against the FP32 roof."""
-        peak = self.ceilings.flops.get("FP64" if self.kind == "FP64" else "FP32")
-        if not peak or not self.ceilings.bandwidth:
-            return None
-        return self.flops_per_second / min(peak, self.intensity * self.ceilings.bandwidth)
+        """The roof is the lower of the peak and of what DRAM can feed at this intensity."""
+        if self.share_of_peak is None or not self.ceilings.bandwidth:
+            return self.share_of_peak
+        return max(self.share_of_peak, self.bytes_per_second / self.ceilings.bandwidth)
 
 
 def device_ceilings(device: Device | None) -> Ceilings:
@@ -110,10 +129,13 @@ def clock_hz(metrics: Mapping[str, float], device: Device | None) -> float | Non
     return None
 
 
-def _dram_rate(metrics: Mapping[str, float]) -> float | None:
-    if DRAM_RATE not in metrics and _DRAM_BYTES in metrics and metrics.get(DURATION):
-        return metrics[_DRAM_BYTES] / metrics[DURATION] * 1e9
-    return metrics.get(DRAM_RATE)
+def _scalar_rate(metrics: Mapping[str, float], precision: str, clock: float | None) -> float | None:
+    ns = metrics.get(DURATION)
+    totals = ((names, ns and 1e9 / ns) for names in _TOTALS[precision])
+    for names, scale in ((_RATES[precision], clock), *totals):
+        if scale and all(name in metrics for name in names):
+            return scale * sum(w * metrics[name] for w, name in zip(_WEIGHTS, names, strict=True))
+    return None
 
 
 def counted_points(metrics: Mapping[str, float], device: Device | None) -> Iterator[Point]:
@@ -121,15 +143,27 @@ def counted_points(metrics: Mapping[str, float], device: Device | None) -> Itera
 
     Its ceilings are at the clocks that the launch ran at.
     """
-    clock, moved = clock_hz(metrics, device), _dram_rate(metrics)
-    if clock is None or moved is None:
-        return
+    clock, moved = clock_hz(metrics, device), derived.dram_rate(metrics) or 0
+    on_tensor_cores = {
+        f"{it.precision.upper()} tensor": it
+        for it in tensor_cores.counted(metrics, device.compute_capability if device else None)
+    }
+    peaks = {kind: 2 * metrics.get(name, 0) * (clock or 0) for kind, name in _LANES.items()}
+    peaks |= {kind: it.peak or 0 for kind, it in on_tensor_cores.items()}
     bandwidth = metrics.get(_DRAM_WIDTH, 0) * metrics.get(_DRAM_CLOCK, 0)
     ceilings = Ceilings(
         bandwidth or device_ceilings(device).bandwidth,
-        {kind: 2 * metrics[name] * clock for kind, name in _LANES.items() if metrics.get(name)},
+        {kind: peak for kind, peak in peaks.items() if peak},
     )
-    for precision, rates in _RATES.items():
-        if all(name in metrics for name in rates):
-            per_cycle = sum(weight * metrics[name] for name, weight in rates.items())
-            yield Point(precision, per_cycle * clock, moved, ceilings)
+    rates = {precision: _scalar_rate(metrics, precision, clock) for precision in _RATES}
+    for kind, rate in (rates | {kind: it.rate for kind, it in on_tensor_cores.items()}).items():
+        if rate is not None:
+            yield Point(kind, rate, moved, ceilings)
+
+
+def main_point(metrics: Mapping[str, float], device: Device | None) -> Point | None:
+    """The point of the unit that did the work, unless tensor cores did and it was not counted."""
+    points = [point for point in counted_points(metrics, device) if point.flops_per_second]
+    if tensor_cores.are_used(metrics):
+        points = [point for point in points if point.is_tensor]
+    return max(points, key=lambda it: (it.share_of_peak or 0, it.flops_per_second), default=None)

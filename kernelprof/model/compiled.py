@@ -73,6 +73,8 @@ class CompiledKernel:
     #: The option that turned optimisation off, and the line that it is on.
     debug_option: str | None = None
     debug_line: int | None = None
+    #: A cap that lets one more block fit, under which it was compiled and spilled nothing.
+    register_cap: int | None = None
 
     @property
     def mix(self) -> dict[Kind, int]:

@@ -12,6 +12,30 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 SpeedupType = Literal["local", "global"]
 Bound = Literal["compute", "memory", "latency", "launch"]
 
+#: The kinds of fix.
+Change = Literal[
+    "coalesce",
+    "bank_conflicts",
+    "divergence",
+    "atomics",
+    "float64",
+    "division",
+    "occupancy",
+    "block_size",
+    "grid_size",
+    "data_reuse",
+    "more_work_per_thread",
+    "barriers",
+    "spills",
+    "tensor_cores",
+    "pipelining",
+    "debug",
+    "fusion",
+    "graph",
+    "other",
+]
+CHANGES: tuple[Change, ...] = get_args(Change)
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -20,11 +44,12 @@ class Finding:
     `speedup_percent` is Nsight Compute's estimate: of one unit's time if `speedup_type` is
     "local", of the kernel's if "global". `expected_gain_percent` is ours, of the kernel's time,
     and `saving_ns` is what that comes to over all the kernel's launches. `launch` indexes the
-    profile's records. A `minor` finding is ok, a symptom of others, or worth under 2%.
+    profile's records. A `minor` finding is ok, a symptom of others, or worth under 2%. `change` is
+    the kind of its fix, and the real gain lies in `gain_range_percent` about four times in five.
 
     A finding whose `scope` is "timeline" is about a stretch of the program instead: `saving_ns` is
-    the time at stake, and `expected_gain_percent` its share of the traced time. With "code", it is
-    about the compiled code, and with "cpu" about a CPU kernel's vector units; neither has a gain.
+    the most that a fix could save, and `expected_gain_percent` its share of the traced time. With
+    "code", it is about the compiled code, and with "cpu" about a CPU kernel; neither has a gain.
     `file` and `line` point into the user's source where that is known, and `source` is the text.
 
     A rule gives only what it knows, and may give a `kernelprof.rules.Fix` as the `fix`. The names
@@ -49,6 +74,10 @@ class Finding:
     file: str | None = None
     line: int | None = None
     source: str | None = None
+    change: Change | None = None
+    gain_range_percent: tuple[float, float] | None = None
+    #: The fix in a few words.
+    step: str | None = None
 
     def replace(self, **changes: Any) -> Self:
         """Like `dataclasses.replace`, which is too slow for the findings on 10,000 launches."""
@@ -74,6 +103,11 @@ class Diagnosis:
 
     It describes `launch`, which is typical of the kernel's time. `limit` names the busiest unit.
     `rule` and `title` name the finding that the next step comes from, if it comes from one.
+    `library` is None for the user's own kernel. One that is `done` runs near a limit that only
+    less work can lift.
+
+    `flops_per_second` counts the work in the `precision` of the unit that did most. `peak_share` is
+    that over the unit's peak, and `roof_share` over its roof, which DRAM may hold lower.
     """
 
     kernel: str | None
@@ -91,3 +125,11 @@ class Diagnosis:
     launches: int
     total_ns: float | None
     full_name: str | None = None
+    change: Change | None = None
+    gain_range_percent: tuple[float, float] | None = None
+    library: str | None = None
+    done: bool = False
+    flops_per_second: float | None = None
+    precision: str | None = None
+    peak_share: float | None = None
+    roof_share: float | None = None

@@ -1,14 +1,15 @@
-"""What a kernel is written in, which decides the wording of a fix."""
+"""What a kernel is written in, or called from, which decides the wording of a fix."""
 
 import re
 from typing import Literal
 
-Language = Literal["numba", "cupy", "triton", "cuda"]
+Language = Literal["numba", "cupy", "triton", "pytorch", "cuda"]
 
 LANGUAGES: dict[Language, str] = {
     "numba": "Numba",
     "cupy": "CuPy",
     "triton": "Triton",
+    "pytorch": "PyTorch",
     "cuda": "CUDA C++",
 }
 

@@ -7,7 +7,7 @@ from numbers import Real
 from types import GeneratorType
 from typing import Any
 
-from kernelprof.model.finding import SEVERITIES, Finding, Skipped
+from kernelprof.model.finding import CHANGES, SEVERITIES, Finding, Skipped
 from kernelprof.rules.rule import Fix, Rule
 
 
@@ -45,6 +45,9 @@ def _validated(rule: Rule, finding: object) -> Finding:
         raise TypeError(f"a rule must give a message or a Finding, not {finding!r}")
     if finding.severity not in SEVERITIES:
         raise ValueError(f"severity must be one of {SEVERITIES}, not {finding.severity!r}")
+    if finding.change not in (None, *CHANGES):
+        raise ValueError(f"change must be one of {CHANGES}, not {finding.change!r}")
+    low, high = map(_finite, finding.gain_range_percent or (None, None))
     speedup = _finite(finding.speedup_percent)
     evidence = finding.evidence if isinstance(finding.evidence, Mapping) else {}
     return Finding(
@@ -65,6 +68,8 @@ def _validated(rule: Rule, finding: object) -> Finding:
         file=_text(finding.file),
         line=int(finding.line) if finding.line else None,
         source=_text(finding.source),
+        change=finding.change,
+        gain_range_percent=None if low is None or high is None else (low, high),
     )
 
 

@@ -30,7 +30,7 @@ class Coverage:
 def run_rules(rules: Sequence[Rule], subject: Any, coverage: Coverage) -> list[Finding]:
     """Run each rule whose needs the subject meets, and record which those were in `coverage`.
 
-    The findings have their `rule`, `title`, `scope` and `minor` set. Their fixes are unchanged.
+    The findings have their `rule`, `title`, `scope`, `minor`, `change` and `step` set.
     """
     findings = []
     for rule in rules:
@@ -43,15 +43,22 @@ def run_rules(rules: Sequence[Rule], subject: Any, coverage: Coverage) -> list[F
                 has_run = answer.partial
                 coverage.skip(rule.name, answer.missing, answer.partial)
             else:
-                severity = answer.severity
-                minor = severity == "ok" or (severity == "optimization" and answer.minor)
-                title = answer.title or rule.name
-                findings.append(
-                    answer.replace(rule=rule.name, title=title, scope=scope, minor=minor)
-                )
+                findings.append(_completed(answer, rule.name, scope))
         if has_run:
             coverage.checked.add(rule.name)
     return findings
+
+
+def _completed(found: Finding, rule: str, scope: str) -> Finding:
+    fix, severity = found.fix, found.severity
+    return found.replace(
+        rule=rule,
+        title=found.title or rule,
+        scope=scope,
+        minor=severity == "ok" or (severity == "optimization" and found.minor),
+        change=(found.change or getattr(fix, "change", "other")) if fix else None,
+        step=getattr(fix, "step", None),
+    )
 
 
 def _unmet_needs(rule: Rule, subject: Any) -> Sequence[str]:

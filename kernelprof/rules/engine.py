@@ -7,7 +7,7 @@ from kernelprof.analysis.analysis import Analysis
 from kernelprof.analysis.launch_values import Kernel, Sample
 from kernelprof.common.errors import UsageError, unknown_name
 from kernelprof.common.lookup import matches
-from kernelprof.hardware import derived, launch_metrics
+from kernelprof.hardware import derived, launch_metrics, roofline
 from kernelprof.model.language import LANGUAGES, Language
 from kernelprof.rules.advice import Advice
 from kernelprof.rules.registry import all_rules, load_installed, wanted_metrics
@@ -39,7 +39,7 @@ def evaluate(
             )
     _check_language(language)
     values: dict[str, float] = {}
-    wanted = [*wanted_metrics(capability), *derived.INPUTS]
+    wanted = [*wanted_metrics(capability), *derived.INPUTS, *roofline.METRICS]
     for name, spelling in derived.find(wanted, metrics).items():
         value = metrics[spelling]
         if value is not None and not isinstance(value, Real):

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from kernelprof.hardware import limits
-from kernelprof.hardware.derived import DRAM_BYTES, SECTOR_BYTES
+from kernelprof.hardware.derived import SECTOR_BYTES
 from kernelprof.hardware.limits import Metrics
-from kernelprof.hardware.metric_names import DRAM_RATE, DURATION, OF_ACTIVE, OF_ELAPSED
-from kernelprof.rules.launch.cpi_stall import LATENCY, REASONS, STALLS
+from kernelprof.hardware.metric_names import DRAM_BYTES, DRAM_RATE, DURATION, OF_ACTIVE, OF_ELAPSED
+from kernelprof.hardware.stalls import LATENCY, stall
+from kernelprof.rules.launch.cpi_stall import REASONS, STALLS
 from kernelprof.rules.launch.high_pipe_utilization import WORK
 
 ACHIEVED_OCCUPANCY = f"sm__warps_active{OF_ACTIVE}"
@@ -23,7 +24,7 @@ _PIPES = {
     f"sm__inst_executed_pipe_tex{OF_ACTIVE}": ("TEX", "texture and surface accesses"),
 }
 _ACRONYMS = ("gmma", "imc", "lg", "mio")
-_ISSUING = "smsp__average_warps_issue_stalled_selected_per_issue_active.ratio"
+_ISSUING = stall("selected")
 _L1_SECTORS = {
     operation: [
         f"l1tex__t_sectors_pipe_lsu_mem_{space}_op_{operation}.sum" for space in ("global", "local")
@@ -33,7 +34,6 @@ _L1_SECTORS = {
 _L1_HITS, _L2_HITS = "l1tex__t_sector_hit_rate.pct", "lts__t_sector_hit_rate.pct"
 _L2_BYTES, _L2_SECTORS = "lts__t_bytes.sum", "lts__t_sectors.sum"
 _DRAM_READ, _DRAM_WRITTEN = "dram__bytes_read.sum", "dram__bytes_write.sum"
-_TENSOR_LOADS = (*limits.TENSOR.parts, *(n for n, pipe in _PIPES.items() if pipe[0] == "Tensor"))
 
 METRICS = (
     *(*limits.METRICS, *_PIPES, *STALLS, LATENCY, _ISSUING, ACHIEVED_OCCUPANCY),
@@ -83,10 +83,6 @@ def pipe_loads(metrics: Metrics) -> list[Load]:
         if metric in metrics
     }
     return _largest_first(list(found.values()))
-
-
-def uses_tensor_cores(metrics: Metrics) -> bool:
-    return any(metrics.get(name, 0) >= 1 for name in _TENSOR_LOADS)
 
 
 def _title(reason: str) -> str:

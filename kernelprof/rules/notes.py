@@ -8,12 +8,12 @@ from kernelprof.model.recording import Recording
 
 _MOST_NAMES = 3
 _GET_COUNTERS = 'metrics="auto" (--metrics auto) reads them, on a GPU under the cupti toolkit.'
+_FROM_NSIGHT = "Nsight Compute's `--set full` records them."
 
 
 def _listed(names: list[str]) -> str:
     distinct = list(dict.fromkeys(names))
-    more = len(distinct) - _MOST_NAMES
-    return ", ".join(distinct[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
+    return ", ".join(distinct) if len(distinct) <= _MOST_NAMES else f"{len(distinct):,} kernels"
 
 
 def notes_on(recording: Recording, gaps: Gaps, kernels: int) -> Iterator[str]:
@@ -27,10 +27,10 @@ def notes_on(recording: Recording, gaps: Gaps, kernels: int) -> Iterator[str]:
             "its counters are NaN."
         )
     if gaps.counters:
+        remedy = _FROM_NSIGHT if recording.toolkit == "ncu" else _GET_COUNTERS
         yield (
-            f"Not checked, for lack of counters, in {_listed(gaps.counters)}: compute and memory "
-            "load, coalescing, bank conflicts, stalls and divergence. The advice rests on times, "
-            f"launch shapes and declared bytes. {refusal or _GET_COUNTERS}"
+            f"Not checked, for lack of counters, in {_listed(gaps.counters)}: what bounds the "
+            f"kernel, coalescing, bank conflicts, stalls and divergence. {refusal or remedy}"
         )
     if gaps.some_counters:
         yield (

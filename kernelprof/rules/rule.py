@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 from kernelprof.common.errors import unknown_name
 from kernelprof.hardware.limits import Condition
 from kernelprof.model.compiled import Kind
-from kernelprof.model.finding import Finding, Skipped
+from kernelprof.model.finding import CHANGES, Change, Finding, Skipped
 from kernelprof.model.language import LANGUAGES, Language
 
 #: What a rule is given: one launch, one kernel's compiled code, one process's use of one GPU, all
@@ -16,6 +16,9 @@ Scope = Literal["launch", "code", "timeline", "job", "cpu"]
 
 #: Gives the names of metrics for a compute capability, written as 10 * major + minor.
 MetricsByChip = Callable[[int], Sequence[str]]
+
+
+_NEXT_BEST = {"cupy": "cuda", "triton": "pytorch"}
 
 
 class Need(NamedTuple):
@@ -71,25 +74,44 @@ class Fix(str):
     step: str
     how: str
     examples: dict[str, str]
+    change: Change
     #: The kinds of instruction that it is about. A finding is placed at the lines that have them.
     kinds: tuple[Kind, ...]
 
-    def __new__(cls, step: str, how: str, *, kinds: tuple[Kind, ...] = (), **examples: str) -> Self:
-        """`how` holds in any language. The keywords numba, cupy, triton and cuda give examples."""
+    def __new__(
+        cls,
+        step: str,
+        how: str,
+        *,
+        change: Change = "other",
+        kinds: tuple[Kind, ...] = (),
+        **examples: str,
+    ) -> Self:
+        """`how` holds in any language. Keywords such as numba, cupy and cuda give examples."""
         for language in examples:
             if language not in LANGUAGES:
                 raise unknown_name("language", language, LANGUAGES)
+        if change not in CHANGES:
+            raise unknown_name("change", str(change), CHANGES)
         fix = super().__new__(cls, how)
-        fix.step, fix.how, fix.examples, fix.kinds = str(step), str(how), examples, kinds
+        fix.step, fix.how, fix.examples = str(step), str(how), examples
+        fix.change, fix.kinds = change, kinds
         return fix
+
+    def filled(self, **values: object) -> "Fix":
+        """The same fix, with one kernel's own values in place of the {fields} of its texts."""
+        examples = {language: text.format(**values) for language, text in self.examples.items()}
+        step, how = self.step.format(**values), self.how.format(**values)
+        return Fix(step, how, change=self.change, kinds=self.kinds, **examples)
 
     def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
         return self.step, self.how
 
     def text(self, language: Language | None) -> str:
         example = self.examples.get(language or "")
-        if language == "cupy":  # a RawKernel's source is CUDA C++
-            example = example or self.examples.get("cuda")
+        # A RawKernel's source is CUDA C++, and PyTorch is what launches Triton's kernels.
+        if not example and language in _NEXT_BEST:
+            example = self.examples.get(_NEXT_BEST[language])
         if not (language and example):
             return self.how
         return f"{self.how} In {LANGUAGES[language]}: {example}"
@@ -99,7 +121,9 @@ def fix_of(finding: Finding) -> Fix | None:
     """The fix that a rule gave. The headline of one in plain text refers to the finding."""
     if isinstance(finding.fix, Fix):
         return finding.fix
-    return Fix(f"see {finding.title}", finding.fix) if finding.fix else None
+    if not finding.fix:
+        return None
+    return Fix(f"see {finding.title}", finding.fix, change=finding.change or "other")
 
 
 def fix_text(finding: Finding, language: Language | None) -> str | None:

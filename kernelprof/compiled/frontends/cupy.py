@@ -32,7 +32,7 @@ def build(kernel: Any, request: Request) -> Build:
     # A template's kernel from get_function knows only its symbol.
     if name and (instance := re.search(r"[\w:]+<.*>(?=\(|$)", demangle(name))):
         instances = (instance[0],)
-    options = (*kernel.options, *request.options)
+    options = (*kernel.options, *request.flags)
     if os.environ.get("CUPY_CUDA_COMPILE_WITH_DEBUG", "0") not in ("", "0"):
         options += ("--device-debug",)
     compiler = _compile.__wrapped__ if files.includes_own_files(kernel.code, options) else _compile

@@ -43,10 +43,10 @@ def build(given: str | os.PathLike[str], request: Request) -> Build:
             raise FormatError(f"{path} is not UTF-8 text; if it is UTF-16, save it as UTF-8")
         text = path.read_text("utf-8-sig", "replace").rstrip("\0")
     if path.suffix == ".ptx":
-        return _ptx(path.absolute(), text, request.capability, request.target, request.options)
+        return _ptx(path.absolute(), text, request.capability, request.target, request.flags)
     instance = request.name if request.name and "<" in request.name else None
-    compiler = _cuda.__wrapped__ if includes_own_files(text, request.options) else _cuda
-    return compiler(path.absolute(), text, request.target, request.options, instance)
+    compiler = _cuda.__wrapped__ if includes_own_files(text, request.flags) else _cuda
+    return compiler(path.absolute(), text, request.target, request.flags, instance)
 
 
 def _machine_code(path: Path, data: bytes) -> Build:

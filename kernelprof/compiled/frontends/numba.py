@@ -100,6 +100,9 @@ def build(kernel: Any, request: Request) -> Build:
     if request.options:
         raise UsageError("a Numba kernel takes its options from cuda.jit, not from `options`")
     types, is_declared = _argument_types(kernel, request)
+    if request.max_registers:
+        capped = _compile(kernel, types, request.target, max_registers=request.max_registers)
+        return _described(kernel, types, is_declared, *capped)
     ran = _specialisations(kernel).get(types)
     if ran and patches.variant(request.target) not in ran.library._cubin_cache:
         ran = None
@@ -170,10 +173,12 @@ def _essence(listing: Listing) -> object:
     )
 
 
-def _compile(kernel: Any, types: tuple[Any, ...], target: Capability) -> tuple[Any, bytes]:
+def _compile(
+    kernel: Any, types: tuple[Any, ...], target: Capability, **changes: Any
+) -> tuple[Any, bytes]:
     from numba.cuda.dispatcher import _Kernel
 
-    options = patches.with_lines(kernel.targetoptions)
+    options = patches.with_lines(kernel.targetoptions) | changes
     options["link"] = list(options.get("link") or ())  # Numba appends to it
     with (
         patches.on_gpu(target),

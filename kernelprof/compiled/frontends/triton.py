@@ -1,9 +1,11 @@
 """Triton's kernels, which come compiled and with their lines."""
 
+import re
 from typing import Any
 
 from kernelprof.common.errors import UsageError
 from kernelprof.common.instances import is_instance
+from kernelprof.compiled import toolchain
 from kernelprof.compiled.build import Build, Request
 from kernelprof.hardware.occupancy import WARP
 
@@ -34,9 +36,21 @@ def build(kernel: Any, request: Request) -> Build:
     (compiled,) = variants
     if "cubin" not in compiled.asm:
         raise UsageError("this Triton kernel was not compiled for an NVIDIA GPU")
+    cubin = compiled.asm["cubin"]
+    if request.max_registers:
+        cubin = _capped(compiled.asm.get("ptx", ""), request.max_registers)
     return Build(
-        compiled.asm["cubin"],
+        cubin,
         "triton",
         block=compiled.metadata.num_warps * WARP,
         dynamic_shared_bytes=compiled.metadata.shared,
     )
+
+
+def _capped(ptx: str, registers: int) -> bytes:
+    """Triton's maxnreg only adds this directive to the PTX."""
+    if not (target := re.search(r"\.target\s+(sm_\w+)", ptx)):
+        raise UsageError("this Triton kernel has no PTX to compile again")
+    uncapped = re.sub(r"\.maxnreg\s+\d+", "", ptx)
+    capped = re.sub(r"(?=\.(reqntid|maxntid)\b)", f".maxnreg {registers}\n", uncapped, count=1)
+    return toolchain.ptxas(capped, target[1], ())

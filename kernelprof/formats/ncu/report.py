@@ -18,6 +18,7 @@ from kernelprof.common.input_limits import MOST_MESSAGE_BYTES, LimitError
 from kernelprof.formats.ncu import launches as ncu_launches
 from kernelprof.formats.ncu.messages import message_class
 from kernelprof.formats.ncu.values import DamagedError, Values, text
+from kernelprof.hardware.opcode_counts import DEBUG_BUILD, DEBUG_SECTION
 from kernelprof.model.language import Language
 from kernelprof.model.recording import Recording
 
@@ -73,16 +74,21 @@ def _read_report(path: Path, cursor: _Cursor) -> Recording:
     blocks = list(_blocks(cursor))
     values = Values([text(name) for header, _ in blocks for name in header.table.strings])
     from_python: set[int] = set()
-    launches, unmangled, pid = [], {}, None
+    for_debugging: set[int] = set()
+    launches, modules, unmangled, pid = [], [], {}, None
     for header, start in blocks:
         pid = header.process.pid or pid
         payload = _Cursor(cursor.stream, start, start + header.payload_size)
-        sources = (payload.read("Source") for _ in range(header.sources))
-        from_python.update(source.id for source in sources if b".py\0" in source.binary)
+        for source in (payload.read("Source") for _ in range(header.sources)):
+            if b".py\0" in source.binary:
+                from_python.add(source.id)
+            if f"{DEBUG_SECTION}\0".encode() in source.binary:
+                for_debugging.add(source.id)
         for _ in range(header.kernels):
             raw = payload.raw()
             kernel = message_class("ShallowKernel").FromString(raw)
             launches.append(_launch(kernel, pid, values.add(raw, kernel)))
+            modules.append(kernel.source.id)
             if not kernel.symbol.startswith(b"_Z"):
                 unmangled[launches[-1]["name"]] = kernel.source.id
 
@@ -93,6 +99,7 @@ def _read_report(path: Path, cursor: _Cursor) -> Recording:
     languages: dict[str, Language] = {
         name: "triton" for name, source in unmangled.items() if source in from_python
     }
+    values.mark(DEBUG_BUILD, [row for row, it in enumerate(modules) if it in for_debugging])
     return ncu_launches.recording(launches, values.table(), ncu_launches.unread(others), languages)
 
 

@@ -12,10 +12,9 @@ import numpy as np
 
 from kernelprof.common.columns import Array
 from kernelprof.formats.ncu.messages import message_class
+from kernelprof.hardware import opcode_counts
 from kernelprof.model.counters import CounterTable, is_plausible, unmeasured
 
-#: Its instances become metrics of their own, such as sass__inst_executed_per_opcode[FFMA].
-_PER_OPCODE = "sass__inst_executed_per_opcode"
 _DEVICE_NAME = "device__attribute_display_name"
 _NUMBERS = ("f32", "f64", "u32", "u64")
 
@@ -30,6 +29,7 @@ class _Layout(NamedTuple):
     #: Places among the launch's metrics.
     valueless: list[int]
     per_opcode: int | None
+    with_modifiers: int | None
     device_name: int | None
 
 
@@ -42,12 +42,25 @@ def _value(metric: bytes) -> Any:
     return message_class("Metric").FromString(metric).value
 
 
+def _by_opcode(metric: bytes) -> tuple[tuple[bytes, ...], Array]:
+    merged = message_class("MergedInstances").FromString(metric).instances
+    opcodes = tuple(merged.key.text)
+    counts = merged.value.u64 or merged.value.f64
+    if len(counts) != len(opcodes):  # they differ in type, or some lack a value
+        instances = message_class("Metric").FromString(metric).instances
+        parsed = list(map(message_class("Instance").FromString, instances))
+        opcodes = tuple(instance.key.text for instance in parsed)
+        counts = [max(getattr(i.value, kind) for kind in _NUMBERS) for i in parsed]
+    return opcodes, np.array(counts, float)
+
+
 class Values:
     def __init__(self, names: list[str]) -> None:
         """`names` is the report's string table."""
         self._names = names
         self._column_of: dict[str, int] = {}
         self._opcode_columns: dict[tuple[bytes, ...], Array] = {}
+        self._summers: dict[tuple[bytes, ...], tuple[Array, Array]] = {}
         self._layouts: dict[tuple[Any, ...], _Layout] = {}
         self._cells: list[tuple[int, Array, Array]] = []
         self._launches = 0
@@ -66,6 +79,8 @@ class Values:
         self._cells.append((self._launches, layout.columns, values))
         if layout.per_opcode is not None:
             self._add_opcodes(metrics[layout.per_opcode])
+        if layout.with_modifiers is not None:
+            self._add_sums(metrics[layout.with_modifiers])
         self._launches += 1
         return (
             None if layout.device_name is None else text(_value(metrics[layout.device_name]).text)
@@ -87,21 +102,31 @@ class Values:
             elif (kind := fields[0][0].name) in columns:
                 columns[kind].append(self._column(name))
         ordered = np.array([column for kind in _NUMBERS for column in columns[kind]], np.intp)
-        return _Layout(ordered, valueless, places.get(_PER_OPCODE), places.get(_DEVICE_NAME))
+        special = opcode_counts.PER_OPCODE, opcode_counts.WITH_MODIFIERS, _DEVICE_NAME
+        return _Layout(ordered, valueless, *map(places.get, special))
 
     def _add_opcodes(self, metric: bytes) -> None:
-        merged = message_class("MergedInstances").FromString(metric).instances
-        opcodes = tuple(merged.key.text)
-        counts = merged.value.u64 or merged.value.f64
-        if len(counts) != len(opcodes):  # they differ in type, or some lack a value
-            instances = message_class("Metric").FromString(metric).instances
-            parsed = list(map(message_class("Instance").FromString, instances))
-            opcodes = tuple(instance.key.text for instance in parsed)
-            counts = [max(getattr(i.value, kind) for kind in _NUMBERS) for i in parsed]
+        """Its instances become metrics of their own."""
+        opcodes, counts = _by_opcode(metric)
         if opcodes not in self._opcode_columns:
-            found = [self._column(f"{_PER_OPCODE}[{text(opcode)}]") for opcode in opcodes]
+            found = [self._column(opcode_counts.opcode(text(opcode))) for opcode in opcodes]
             self._opcode_columns[opcodes] = np.array(found, np.intp)
-        self._cells.append((self._launches, self._opcode_columns[opcodes], np.array(counts, float)))
+        self._cells.append((self._launches, self._opcode_columns[opcodes], counts))
+
+    def _add_sums(self, metric: bytes) -> None:
+        opcodes, counts = _by_opcode(metric)
+        if opcodes not in self._summers:
+            parts = [opcode_counts.contribution(text(opcode)) or (None, 0) for opcode in opcodes]
+            names = list(dict.fromkeys(name for name, _ in parts if name))
+            weights = [[weight * (own == name) for own, weight in parts] for name in names]
+            columns = np.array([self._column(name) for name in names], np.intp)
+            self._summers[opcodes] = columns, np.reshape(weights, (len(names), len(parts)))
+        columns, summer = self._summers[opcodes]
+        self._cells.append((self._launches, columns, summer @ counts))
+
+    def mark(self, name: str, launches: list[int]) -> None:
+        """Gives those launches a metric of our own, with the value 1."""
+        self._cells += ((it, np.array([self._column(name)]), np.ones(1)) for it in launches)
 
     def table(self) -> CounterTable:
         values = unmeasured(self._launches, len(self._column_of))

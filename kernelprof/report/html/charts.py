@@ -8,12 +8,11 @@ import numpy as np
 from kernelprof.analysis.launches import KernelLaunches
 from kernelprof.analysis.tracks import KERNEL, REGION, Tracks
 from kernelprof.common.text import printable
-from kernelprof.hardware import roofline
+from kernelprof.hardware import roofline, tensor_cores
 from kernelprof.model.device import Device
 from kernelprof.model.recording import Recording
 from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report.html import glossary
-from kernelprof.rules import loads
 
 #: Of one kernel; those that stand for most of its time come first.
 _MOST_LAUNCHES = 10
@@ -26,6 +25,7 @@ class Placed(NamedTuple):
     launch: int | None
     device: Device | None
     point: roofline.Point
+    #: The kernel used tensor cores, and their work was not counted.
     on_tensor_cores: bool = False
 
 
@@ -36,8 +36,10 @@ def placed_points(
     only = recording.devices[0] if len({d.name for d in recording.devices}) == 1 else None
     for kernel in kernels:
         for sample in launches.counted(kernel.name)[:_MOST_LAUNCHES] if kernel.metrics else ():
-            device, tensor = launches.device(sample.row), loads.uses_tensor_cores(sample.metrics)
-            for point in roofline.counted_points(sample.metrics, device):
+            device = launches.device(sample.row)
+            counted = list(roofline.counted_points(sample.metrics, device))
+            tensor = tensor_cores.are_used(sample.metrics) and not any(p.is_tensor for p in counted)
+            for point in counted:
                 yield Placed(kernel.name, sample.row, device, point, tensor)
         typical = launches.typical(kernel.name)
         device = (

@@ -78,6 +78,7 @@ class KernelViews:
                 kernel=kernel,
                 diagnosis=self.diagnoses.get(kernel.name),
                 findings=findings,
+                quotes_nsight=self._recording.toolkit == "ncu",
                 code=code,
                 listing=code
                 and listing(code, (f for _, same in findings for f in same if not f.minor)),

@@ -18,9 +18,9 @@ from kernelprof.report.html.kernel_view import KernelViews, how_to_collect
 from kernelprof.report.html.page import Budget, Page
 from kernelprof.report.terminal.cpu import detail_text, splits, verdict_text
 from kernelprof.rules import loads
-from kernelprof.rules.actions import best_actions
 from kernelprof.rules.advice import Advice
 from kernelprof.rules.engine import advise
+from kernelprof.rules.outline import MOST_STEPS, gain_text
 
 _MOST_BENCHMARKS = 20
 
@@ -66,8 +66,10 @@ def profile_page(
     has_kernels = not recording.benchmarks or recording.toolkit == "cupti"
     everything = list(analysis.kernels.statistics.values()) if has_kernels else []
     spent = _time_spent(analysis, advice)
-    actions = best_actions(advice, spent["breakdown"]) if has_kernels else []
-    kernels = _shown(everything, {action.kernel for action in actions}, budget.kernels)
+    steps = advice.steps[:MOST_STEPS] if has_kernels else []
+    kernels = _shown(
+        everything, {name for step in steps for name in step.kernels[:1]}, budget.kernels
+    )
     index_of = {kernel.name: index for index, kernel in enumerate(kernels)}
     launches = KernelLaunches(
         analysis, kernels, [*loads.METRICS, *roofline.METRICS, *derived.INPUTS]
@@ -101,7 +103,7 @@ def profile_page(
         "recording": recording,
         "budget": budget,
         "advice": advice,
-        "actions": actions,
+        "steps": [(step, gain_text(step)) for step in steps],
         "facts": list(trust.facts(analysis, clocks)),
         "figures": figures,
         "benchmarks": [(*it, chart) for it, chart in zip(timed, data["benchmarks"], strict=True)],

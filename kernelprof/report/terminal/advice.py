@@ -6,10 +6,11 @@ from itertools import groupby
 from rich.console import Console
 
 from kernelprof.common.outline import Paragraph
-from kernelprof.model.recording import Recording
+from kernelprof.common.units import counted
 from kernelprof.report.terminal.code import print_code
 from kernelprof.report.terminal.console import print_heading, print_prose
 from kernelprof.rules.advice import Advice
+from kernelprof.rules.outline import brief_outline
 
 _STYLES = {
     "note": "yellow",
@@ -39,17 +40,22 @@ def _print_paragraphs(console: Console, paragraphs: Iterable[Paragraph]) -> None
         print_prose(console, text, _STYLES.get(role, ""), indent)
 
 
-def print_advice(
-    console: Console, advice: Advice, recording: Recording, everything: bool = False
-) -> None:
+def print_brief(console: Console, advice: Advice, how_to_see_all: str) -> None:
+    print_outline(console, brief_outline(advice))
+    notable = sum(not finding.minor for finding in advice)
+    parts = [f"{counted(len(advice), 'finding', 'findings')} ({notable:,} notable)"] * bool(advice)
+    if advice.skipped:
+        parts.append(f"{counted(len(advice.skipped), 'rule', 'rules')} skipped for lack of metrics")
+    if parts:
+        console.print()
+        print_prose(console, f"{how_to_see_all} shows {' and '.join(parts)}.", "dim")
+
+
+def print_advice(console: Console, advice: Advice, everything: bool = False) -> None:
     print_outline(console, advice.outline(everything))
-    if advice.skipped and recording.toolkit == "ncu":
-        print_prose(
-            console,
-            "Nsight Compute's `--set full` records most metrics, and `--metrics` any.",
-            indent=2,
-        )
+    if advice.skipped and advice.is_nsights:
+        how = "Nsight Compute's `--set full` records most metrics, and `--metrics` any."
+        print_prose(console, how, indent=2)
     elif advice.skipped and not advice.notes:
-        print_prose(
-            console, 'metrics="advice" (--metrics advice) reads all that a GPU has.', indent=2
-        )
+        how = 'metrics="advice" (--metrics advice) reads all that a GPU has.'
+        print_prose(console, how, indent=2)

@@ -20,6 +20,7 @@ from kernelprof.rules.rule import Fix
 OPTIMISE = Fix(
     "turn debug mode off",
     "Line information is free, and is all that a profiler needs.",
+    change="debug",
     numba="drop debug=True and opt=False from @cuda.jit, and unset NUMBA_CUDA_DEBUGINFO and "
     "NUMBA_OPT.",
     cupy="drop -G from the options, and unset CUPY_CUDA_COMPILE_WITH_DEBUG.",
@@ -28,6 +29,7 @@ OPTIMISE = Fix(
 DROP_ASSERTIONS = Fix(
     "compile the checks out",
     "Keep them for testing, or check the sizes once on the host.",
+    change="debug",
     cupy="add '-DNDEBUG' to the options.",
     triton="drop debug=True, and unset TRITON_DEBUG.",
     cuda="compile with -DNDEBUG.",

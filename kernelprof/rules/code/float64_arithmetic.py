@@ -20,6 +20,7 @@ STAY_IN_FLOAT32 = Fix(
     "keep the arithmetic in float32",
     "Make every operand float32, starting at the first of these lines: the later ones may only "
     "inherit its type.",
+    change="float64",
     numba="a bare 0.1 is float64, and so are a sum that starts at 0.0, math.sqrt of an integer, "
     "and a float32 combined with an integer. Write float32(0.1) and math.sqrt(float32(i)), with "
     "float32 from numba.",

@@ -16,6 +16,7 @@ DIVIDE_LESS = Fix(
     "take the division out of the loop",
     "Step the quotient and the remainder along with the loop, make the divisor a constant, or "
     "divide 32-bit values.",
+    change="division",
     numba="integers are 64-bit, and widen again after each operation. Wrap around with `j += 1` "
     "and `if j == n: j = 0`, or make n a global, which is compiled in. A `range` with a run-time "
     "step divides too: use `while`.",

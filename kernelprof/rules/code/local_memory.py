@@ -20,6 +20,7 @@ from kernelprof.rules.rule import Fix
 SPILL_LESS = Fix(
     "stop the registers spilling",
     "Raise or remove the cap on registers, or keep fewer values alive at once.",
+    change="spills",
     numba="drop max_registers and launch_bounds from @cuda.jit, and use 32-bit types.",
     cupy="drop --maxrregcount from the options, and __launch_bounds__ from the source.",
     triton="use smaller tiles or a higher num_warps, and drop maxnreg.",

@@ -6,9 +6,12 @@ Each rule is one file. Its docstring and its fixes make up its section of docs/r
 from collections.abc import Iterable
 from typing import Self, TypedDict
 
+from kernelprof.hardware.gains import Gains
 from kernelprof.hardware.launch_metrics import CAPABILITY
 from kernelprof.hardware.limits import Limits, Metrics
+from kernelprof.hardware.work import Work
 from kernelprof.model.finding import SpeedupType
+from kernelprof.model.setting import UNKNOWN, Setting
 from kernelprof.rules.rule import Need
 
 #: Stands in for an unknown chip, in the rules that do not depend on it.
@@ -26,12 +29,19 @@ def cc_of(capability: tuple[int, int] | None) -> int:
 class Launch(dict[str, float]):
     """The values of one launch's metrics, by name."""
 
-    def __init__(self, metrics: Metrics, compute_capability: tuple[int, int] | None) -> None:
+    def __init__(
+        self,
+        metrics: Metrics,
+        compute_capability: tuple[int, int] | None,
+        setting: Setting = UNKNOWN,
+    ) -> None:
         super().__init__(metrics)
         self.compute_capability = compute_capability
         self.cc = cc_of(compute_capability)
-        #: The load of each unit, and what a fix can gain under those loads.
+        self.setting = setting
+        #: The load of each unit, what a fix can gain under those loads, and what the warps do.
         self.limits = Limits(metrics)
+        self.gains, self.work = Gains(metrics, self.limits), Work(metrics, self.limits)
 
     def missing(self, names: Iterable[str]) -> list[str]:
         """Those of the metrics that were not measured."""

@@ -2,11 +2,15 @@
 80% of cycles.
 
 The title names the reason, as in *Long Scoreboard Stalls*, and the message says what it means.
+The gain is that of halving the wait. In a matrix product, or a reduction's tree, the waits are
+symptoms of what other rules find, and have no fix of their own.
 """
 
 from collections.abc import Iterator
 
+from kernelprof.hardware import stalls
 from kernelprof.hardware.limits import HAS_HEADROOM, Condition
+from kernelprof.hardware.stalls import LATENCY, stall
 from kernelprof.model.finding import Finding, Skipped
 from kernelprof.rules.launch import Launch
 from kernelprof.rules.launch.issue_slot_utilization import ISSUE_RATE, capped
@@ -22,11 +26,10 @@ from kernelprof.rules.rule import Fix, FollowUp, lacks
 HEALTHY_ISSUE_RATE = 0.8
 LARGE_SHARE = 0.3
 
-LATENCY = "smsp__average_warp_latency_per_inst_issued.ratio"
-
 FEWER_BARRIERS = Fix(
     "synchronise less often",
     "Do more between barriers, even out the work before each, and use smaller blocks.",
+    change="barriers",
     numba="call cuda.syncthreads() once per tile, and within a warp use cuda.shfl_down_sync.",
     triton="reduce with tl.sum once, after the loop, or lower num_warps.",
     cuda="call __syncthreads() once per tile, and within a warp use __shfl_down_sync.",
@@ -45,6 +48,7 @@ INDEPENDENT_WORK = Fix(
     "interleave independent arithmetic",
     "Each instruction waits for the one before. Work on several elements per thread, or split a "
     "sum over several accumulators.",
+    change="more_work_per_thread",
     numba="keep acc0 to acc3 and add them after the loop; @cuda.jit(fastmath=True) shortens "
     "division and square roots.",
     triton="raise BLOCK_SIZE per warp.",
@@ -60,16 +64,22 @@ STRAIGHTER_CODE = Fix(
 NARROWER_FENCES = Fix(
     "fence less often",
     "Use the narrowest fence that is correct, once per batch of writes.",
+    change="barriers",
     numba="cuda.threadfence_block() instead of cuda.threadfence().",
     triton="pass sem='relaxed' to atomics that order nothing.",
     cuda="__threadfence_block() instead of __threadfence().",
 )
 SLEEP_LESS = Fix("sleep less", "Shorten the sleeps, or replace polling with separate launches.")
 DEEPER_PIPELINE = Fix(
-    "overlap the matrix multiplies with loads",
-    "Start the next tile's loads before waiting for the current multiply.",
+    "overlap the loads with the multiplies",
+    "Keep two or more tiles in shared memory, and start loading the next before multiplying this "
+    "one.",
+    change="pipelining",
+    numba="read the next tile's elements into local variables before the inner loop, and store "
+    "them to the second buffer after it.",
     triton="raise num_stages.",
-    cuda="keep more than one wgmma group in flight.",
+    cuda="copy with cuda::memcpy_async or cp.async, and wait one stage behind.",
+    kinds=("load",),
 )
 
 #: What a warp waits for, and the fix. A reason with none is no fault of the kernel's.
@@ -96,11 +106,13 @@ REASONS: dict[str, tuple[str, Fix | None]] = {
     "wait": ("for the result of an arithmetic instruction", INDEPENDENT_WORK),
     "gmma": ("for a warp group's matrix multiply", DEEPER_PIPELINE),
 }
-STALLS = {f"smsp__average_warps_issue_stalled_{r}_per_issue_active.ratio": r for r in REASONS}
+STALLS = {stall(reason): reason for reason in REASONS}
 # Not every chip has these.
 _OPTIONAL = ("imc_miss", "long_scoreboard", "mio_throttle", "gmma")
 _EXPECTED = [name for name, reason in STALLS.items() if reason not in _OPTIONAL]
-_FIXABLE = [name for name, reason in STALLS.items() if REASONS[reason][1]]
+# The others seldom lead, and would double the passes.
+_USUAL = [*stalls.METRICS, *map(stall, ("wait", "math_pipe_throttle"))]
+_OF_MEMORY = ("long_scoreboard", "lg_throttle", "mio_throttle", "short_scoreboard")
 _ISSUES_SELDOM = Condition([ISSUE_RATE], high=HEALTHY_ISSUE_RATE)
 
 
@@ -108,11 +120,15 @@ def _stall(launch: Launch, metric: str) -> Finding:
     cause, fix = REASONS[STALLS[metric]]
     reason = STALLS[metric].replace("gmma", "warpgroup_arrive")
     share = launch[metric] / launch[LATENCY]
+    if reason in (*_OF_MEMORY, "barrier") and launch.work.is_product:
+        fix = None
+    if reason == "barrier" and launch.work.has_idle_tail:
+        fix = None
     return Finding(
         title=f"{reason.replace('_', ' ').title()} Stalls",
         message=f"Warps spend {min(share, 1):.0%} of their time waiting {cause}.",
         fix=fix,
-        expected_gain_percent=launch.limits.less_waiting(min(share, 1)) if fix else None,
+        expected_gain_percent=launch.gains.less_waiting(min(share, 1)) if fix else None,
         focus_metrics=[ISSUE_RATE, f"smsp_average_{reason}"],
         evidence=launch.pick([metric, LATENCY]),
         minor=fix is None,
@@ -125,7 +141,7 @@ def _stall(launch: Launch, metric: str) -> Finding:
     order=100,
     optional=[ISSUE_RATE, LATENCY, *STALLS],
     triage=[ISSUE_RATE],
-    follow_ups=[FollowUp([LATENCY, *_FIXABLE], [HAS_HEADROOM, _ISSUES_SELDOM])],
+    follow_ups=[FollowUp(_USUAL, [HAS_HEADROOM, _ISSUES_SELDOM])],
 )
 def check(launch: Launch) -> Iterator[Finding | Skipped]:
     if missing := launch.missing((ISSUE_RATE, LATENCY)):

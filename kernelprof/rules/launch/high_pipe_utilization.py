@@ -22,10 +22,10 @@ from kernelprof.rules.launch.cpi_stall import HEALTHY_ISSUE_RATE
 from kernelprof.rules.launch.issue_slot_utilization import ISSUE_RATE
 from kernelprof.rules.launch.sol_bottleneck import (
     FEWER_INSTRUCTIONS,
+    LESS_ARITHMETIC,
     NARROWER_MATRICES,
     REUSE_ON_CHIP,
     USE_FLOAT32,
-    USE_TENSOR_CORES,
 )
 from kernelprof.rules.registry import rule
 
@@ -47,7 +47,7 @@ WORK = {
 
 REMEDIES = {
     "ALU": FEWER_INSTRUCTIONS,
-    "FMA": USE_TENSOR_CORES,
+    "FMA": LESS_ARITHMETIC,
     "FP64": USE_FLOAT32,
     "Shared": FEWER_INSTRUCTIONS,
     "TMA": REUSE_ON_CHIP,

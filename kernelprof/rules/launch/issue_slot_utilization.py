@@ -32,10 +32,10 @@ def capped(launch: Launch, percent: float) -> Speedup:
     return of_unit(percent) if most is None else of_kernel(min(percent, most))
 
 
-def gain_from_more_warps(launch: Launch, fraction: float) -> float | None:
+def gain_from_more_warps(launch: Launch, ratio: float) -> float | None:
     """More warps gain nothing where schedulers already issue at a good rate."""
     starved = launch.get(ISSUE_RATE, 0) < LOW_ISSUE_RATE
-    return launch.limits.less_waiting(fraction if starved else 0)
+    return launch.gains.more_warps(ratio if starved else 1)
 
 
 @rule(

@@ -8,11 +8,12 @@ speedup, as CUPTI cannot add the link rates to a kernel's counters.
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from kernelprof.hardware.limits import Condition
 from kernelprof.hardware.metric_names import DRAM_RATE, OF_ELAPSED
 from kernelprof.model.finding import Finding, Skipped
 from kernelprof.rules.launch import Launch, of_kernel
 from kernelprof.rules.registry import rule
-from kernelprof.rules.rule import Fix, lacks
+from kernelprof.rules.rule import Fix, FollowUp, lacks
 
 BUSY_L2_PERCENT = 50
 REMOTE_SHARE_PERCENT = 40
@@ -72,6 +73,7 @@ APERTURES = (
         USE_DEVICE_MEMORY,
     ),
 )
+_MISS_COUNTS = [MISSES, DRAM_RATE, *(it.misses(cc) for it in APERTURES for cc in (90, 100))]
 
 
 def _speedup(aperture: Aperture, share: float, launch: Launch) -> float | None:
@@ -99,7 +101,7 @@ def _finding(aperture: Aperture, share: float, launch: Launch) -> Finding:
             " If it must stay there, a persisting L2 access policy can keep the hot part near."
         )
     speedup = _speedup(aperture, share, launch)
-    gain = launch.limits.less_waiting(min(share, 100) / 100) if speedup is None else speedup
+    gain = launch.gains.less_waiting(min(share, 100) / 100) if speedup is None else speedup
     return Finding(
         title=aperture.title,
         message=message,
@@ -124,7 +126,14 @@ def _metrics(cc: int) -> list[str]:
     ]
 
 
-@rule(name="MemoryApertureUsage", order=60, needs="compute_capability", optional=_metrics)
+@rule(
+    name="MemoryApertureUsage",
+    order=60,
+    needs="compute_capability",
+    optional=_metrics,
+    triage=[L2_LOAD],
+    follow_ups=[FollowUp(_MISS_COUNTS, [Condition([L2_LOAD], low=BUSY_L2_PERCENT)])],
+)
 def check(launch: Launch) -> Iterator[Finding | Skipped]:
     cc = launch.cc
     if cc in INTEGRATED_CHIPS:

@@ -42,6 +42,7 @@ KEEP_IN_REGISTERS = Fix(
     "keep local arrays in registers",
     "An array indexed by a run-time value, and registers that spill, live in slow local memory. "
     "Index it with constants, or move it to shared memory.",
+    change="spills",
     numba="replace cuda.local.array with scalars or cuda.shared.array, and raise max_registers.",
     triton="use smaller tiles or a higher num_warps, until the kernel's n_spills is 0.",
     cuda="put #pragma unroll on the loops that index it, and check -Xptxas -v for spills.",

@@ -6,7 +6,11 @@ bank take turns, a wavefront each.
 
 from collections.abc import Iterator
 
-from kernelprof.hardware.limits import L1, SHARED_LOAD, WORTHWHILE_PERCENT, Condition
+from kernelprof.hardware.limits import (
+    L1,
+    SHARED_LOAD,
+    SHARED_MATTERS,
+)
 from kernelprof.hardware.metric_names import OF_ACTIVE
 from kernelprof.model.finding import Finding, Skipped
 from kernelprof.rules.launch import Launch, weighted
@@ -34,6 +38,7 @@ PAD_THE_TILE = Fix(
     "pad the shared-memory tile",
     "Reading down a column of a tile 32 words wide hits one bank. Add a column, or let "
     "neighbouring threads use neighbouring words.",
+    change="bank_conflicts",
     numba="cuda.shared.array((32, 33), numba.float32) instead of (32, 32).",
     triton="the compiler lays out shared memory; try other tile shapes or num_warps, and load in "
     "the layout that you need instead of calling tl.trans.",
@@ -47,7 +52,7 @@ def gain_from_sparing(launch: Launch, wavefronts: float, total: float) -> float 
     l1_load = launch.limits.loads.get(L1)
     shared = min(1, launch.get(SHARED_LOAD, l1_load) / l1_load) if l1_load else 1
     total = max(total, launch.get(ALL_WAVEFRONTS, 0))
-    return launch.limits.less_work({L1: shared * min(1, wavefronts / total)})
+    return launch.gains.less_work({L1: shared * min(1, wavefronts / total)})
 
 
 @rule(
@@ -55,7 +60,7 @@ def gain_from_sparing(launch: Launch, wavefronts: float, total: float) -> float 
     order=40,
     optional=[*COUNTS, L1_ACTIVE_LOAD],
     triage=(),
-    follow_ups=[FollowUp(COUNTS, [Condition([SHARED_LOAD], low=WORTHWHILE_PERCENT)])],
+    follow_ups=[FollowUp(COUNTS, SHARED_MATTERS)],
 )
 def check(launch: Launch) -> Iterator[Finding | Skipped]:
     if missing := launch.missing(NEEDED):

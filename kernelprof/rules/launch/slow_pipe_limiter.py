@@ -27,6 +27,7 @@ _CONDITIONS = (in_use(*SLOW_PIPES, percent=20), Condition(ISSUE.parts, high=FEW_
 AVOID_SLOW_INSTRUCTIONS = Fix(
     "replace the slow instructions",
     "The usual ones are float64 arithmetic, type conversions, division and transcendentals.",
+    change="division",
     numba="wrap literals in numba.float32, and use @cuda.jit(fastmath=True).",
     cupy="use float32 arrays, and options=('--use_fast_math',).",
     triton="convert with x.to(tl.float32), and multiply by a reciprocal instead of dividing.",
@@ -51,7 +52,7 @@ def check(launch: Launch) -> Iterator[Finding]:
             message=f"A pipe is {busy:.0f}% busy although only {issued:.0f}% of the issue slots "
             f"are used ({most:.0f}% on the busiest multiprocessor).",
             fix=AVOID_SLOW_INSTRUCTIONS,
-            expected_gain_percent=launch.limits.less_work(dict.fromkeys(SLOW_PIPES, slack)),
+            expected_gain_percent=launch.gains.less_work(dict.fromkeys(SLOW_PIPES, slack)),
             focus_metrics=[THROUGHPUT, ISSUED],
             evidence=launch.pick(NEEDED),
             **weighted(slack, compute_load(launch)),

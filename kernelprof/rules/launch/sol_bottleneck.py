@@ -18,6 +18,7 @@ import functools
 from collections.abc import Iterator
 
 from kernelprof.hardware import limits
+from kernelprof.hardware.launch_metrics import GRID_SIZE, MULTIPROCESSORS
 from kernelprof.hardware.limits import BOUND_PERCENT, COMPUTE, MEMORY, WAVES
 from kernelprof.hardware.metric_names import DURATION
 from kernelprof.model.finding import Finding, Skipped
@@ -34,6 +35,7 @@ MOVE_FEWER_BYTES = Fix(
     "move fewer bytes",
     "Only less traffic makes it faster: fuse it with the kernels next to it, use a narrower data "
     "type, and keep on chip what is read more than once.",
+    change="fusion",
     numba="merge the kernels' bodies into one @cuda.jit function, and stage reused tiles in "
     "cuda.shared.array.",
     cupy="put chained array expressions under @cupy.fuse or into one ElementwiseKernel, and "
@@ -46,6 +48,7 @@ REUSE_ON_CHIP = Fix(
     "reuse data in shared memory or registers",
     "The cache is asked for the same data again and again. Load it once per block, and compute "
     "several results from each value.",
+    change="data_reuse",
     numba="copy a tile into cuda.shared.array, call cuda.syncthreads(), and work from the tile.",
     triton="enlarge the tiles (BLOCK_M, BLOCK_N), so that each tl.load serves more results.",
     cuda="copy a tile into a __shared__ array, call __syncthreads(), and work from the tile.",
@@ -54,6 +57,7 @@ FEWER_ACCESSES = Fix(
     "issue fewer loads and stores",
     "Keep values in registers, let each thread compute several results from what it loads, and "
     "use wider accesses.",
+    change="more_work_per_thread",
     numba="read an element into a local variable once, accumulate in a local and store after the "
     "loop, and finish reductions with cuda.shfl_down_sync.",
     triton="give each thread four or more elements (a larger BLOCK_SIZE, or a lower num_warps), "
@@ -76,6 +80,7 @@ USE_FLOAT32 = Fix(
     "compute in float32",
     "If float32 is precise enough, look for accidental float64: one 64-bit operand makes a whole "
     "expression 64-bit.",
+    change="float64",
     numba="a bare 2.0 and a Python float argument are float64; write numba.float32(2.0), and pass "
     "np.float32 scalars and arrays.",
     cupy="arrays are float64 by default; create them with dtype=cupy.float32, and in kernel "
@@ -84,14 +89,9 @@ USE_FLOAT32 = Fix(
     cuda="write 2.0f, not 2.0, and call sqrtf and expf.",
     kinds=("fp64",),
 )
-USE_TENSOR_CORES = Fix(
+LESS_ARITHMETIC = Fix(
     "do less float32 arithmetic",
-    "Do fewer operations per result, or move matrix products to the tensor cores.",
-    numba="Numba has no tensor-core operations; hand matrix products to cupy.matmul, which takes "
-    "device arrays through cupy.asarray with no copy.",
-    cupy="use cupy.matmul on float16 arrays, or set CUPY_TF32=1 for float32 ones.",
-    triton="write matrix products as tl.dot on float16 or bfloat16 tiles.",
-    cuda="call cuBLAS, or use nvcuda::wmma fragments.",
+    "Do fewer operations per result, and compute only once what several results share.",
 )
 NARROWER_MATRICES = Fix(
     "use a narrower number format",
@@ -101,6 +101,7 @@ NARROWER_MATRICES = Fix(
 MORE_BLOCKS = Fix(
     "give each launch more parallel work",
     "Split the work over more threads, or batch several small problems into one launch.",
+    change="grid_size",
     numba="launch one thread per element, as kernel.forall(n) does, and put the batch on a second "
     "grid dimension.",
     cupy="stack the small arrays and operate on the stack; for a RawKernel, pass a larger grid.",
@@ -112,6 +113,7 @@ MORE_IN_FLIGHT = Fix(
     "keep more loads in flight",
     "Let each thread start several independent loads before it uses the first, so that their "
     "waits overlap.",
+    change="more_work_per_thread",
     numba="handle four elements per thread, cuda.gridsize(1) apart, and read all four into local "
     "variables before computing.",
     triton="raise BLOCK_SIZE per warp, and in a loop raise num_stages.",
@@ -124,7 +126,7 @@ _REMEDIES = {
     limits.L2: REUSE_ON_CHIP,
     limits.L1: FEWER_ACCESSES,
     limits.LOAD_STORE: FEWER_ACCESSES,
-    limits.FMA: USE_TENSOR_CORES,
+    limits.FMA: LESS_ARITHMETIC,
     limits.FP64: USE_FLOAT32,
     limits.TENSOR: NARROWER_MATRICES,
 }
@@ -133,6 +135,16 @@ _REMEDIES = {
 def remedy(unit: limits.Unit) -> Fix:
     """The fix for a kernel that this unit bounds."""
     return _REMEDIES.get(unit, FEWER_INSTRUCTIONS)
+
+
+def gain_from_more_blocks(launch: Launch) -> float | None:
+    """Of a grid under one wave. A product's blocks cannot be split without shrinking its tiles."""
+    blocks, multiprocessors = launch.get(GRID_SIZE, 0), launch.get(MULTIPROCESSORS)
+    idle = max(0, 1 - blocks / multiprocessors) if blocks and multiprocessors else 1 - launch[WAVES]
+    if launch.work.is_product:
+        return launch.gains.less_time(idle)
+    gains = launch.gains.less_time(idle), launch.gains.more_warps(1 / (launch[WAVES] or 1e-9))
+    return max((gain for gain in gains if gain is not None), default=None)
 
 
 def compute_load(launch: Launch) -> float | None:
@@ -165,7 +177,7 @@ def check(launch: Launch) -> Iterator[Finding | Skipped]:
             title="Small Grid",
             message=f"{message} The grid fills only {launch[WAVES]:.1%} of the GPU's block slots.",
             fix=MORE_BLOCKS,
-            expected_gain_percent=launch.limits.less_idling(1 - launch[WAVES]),
+            expected_gain_percent=gain_from_more_blocks(launch),
             focus_metrics=[WAVES],
             evidence=launch.pick([WAVES, COMPUTE, MEMORY]),
         )

@@ -10,6 +10,7 @@
 from collections.abc import Iterator
 
 from kernelprof.hardware import limits
+from kernelprof.hardware.metric_names import thread_rates
 from kernelprof.model.finding import Finding
 from kernelprof.rules.launch import Launch, weighted
 from kernelprof.rules.launch.high_pipe_utilization import FP64, pipe_load
@@ -19,15 +20,7 @@ from kernelprof.rules.registry import rule
 HIGH_SHARE, NOTABLE_FP64_SHARE = 0.6, 0.15
 
 
-def rates(precision: str) -> tuple[str, ...]:
-    """The metrics of adds, multiplies and fused multiply-adds; `precision` is "f" or "d"."""
-    return tuple(
-        f"smsp__sass_thread_inst_executed_op_{precision}{operation}_pred_on.sum.per_cycle_elapsed"
-        for operation in ("add", "mul", "fma")
-    )
-
-
-RATES_32, RATES_64 = rates("f"), rates("d")
+RATES_32, RATES_64 = thread_rates("f"), thread_rates("d")
 PEAKS = tuple(f"sm__sass_thread_inst_executed_op_{p}fma_pred_on.sum.peak_sustained" for p in "fd")
 NEEDED = (*PEAKS, *RATES_32, *RATES_64)
 
@@ -49,7 +42,7 @@ def check(launch: Launch) -> Iterator[Finding]:
             title="FP64/32 Utilization",
             message=message,
             fix=USE_FLOAT32,
-            expected_gain_percent=launch.limits.less_work({limits.FP64: cheaper}),
+            expected_gain_percent=launch.gains.less_work({limits.FP64: cheaper}),
             focus_metrics=list(RATES_64) if cheaper else [],
             evidence=launch.pick(RATES_64),
             **weighted(done64 / (done32 + done64) * cheaper, pipe_load(launch, FP64)),

@@ -8,8 +8,9 @@ bytes used were not measured, only sectors beyond 16 per request count.
 
 from collections.abc import Iterator
 
-from kernelprof.hardware.derived import ACCESSES, BYTES_PER_SECTOR, DRAM_BYTES, SECTOR_BYTES
+from kernelprof.hardware.derived import ACCESSES, BYTES_PER_SECTOR, SECTOR_BYTES
 from kernelprof.hardware.limits import DRAM, L1, L2, SHARED_LOAD, Metrics
+from kernelprof.hardware.metric_names import DRAM_BYTES
 from kernelprof.model.finding import Finding, Skipped
 from kernelprof.rules.launch import Launch, Speedup, of_kernel
 from kernelprof.rules.registry import rule
@@ -36,6 +37,7 @@ COALESCE = Fix(
     "coalesce the global accesses",
     "Let neighbouring threads touch neighbouring addresses. Where one side must be strided, as in "
     "a transpose, pass the data through a shared-memory tile.",
+    change="coalesce",
     numba="with `x, y = cuda.grid(2)`, index a[y, x], not a[x, y]; use cuda.shared.array for the "
     "tile, and one array per field instead of records.",
     cupy="make views contiguous with cupy.ascontiguousarray; in a RawKernel, index "
@@ -71,7 +73,8 @@ def traffic(metrics: Metrics) -> tuple[float, float] | None:
 
 def gain_from_sparing(launch: Launch, excess: float, total: float) -> float | None:
     """The gain if `excess` of the `total` sectors that the kernel asks of L1 were not asked for."""
-    share = min(1, excess / total)
+    # Bulk copies and atomics reach L2 without being among these sectors.
+    share = min(1, excess / max(total, launch.get(L2_SECTORS, 0)))
     l1_load = launch.limits.loads.get(L1)
     not_shared = max(0, 1 - launch.get(SHARED_LOAD, 0) / l1_load) if l1_load else 1
 
@@ -79,7 +82,7 @@ def gain_from_sparing(launch: Launch, excess: float, total: float) -> float | No
     def spared(traffic: float) -> float:
         return min(share, max(0, 1 - (total - excess) / traffic)) if traffic else 0
 
-    return launch.limits.less_work(
+    return launch.gains.less_work(
         {
             L1: share * not_shared,
             L2: spared(launch.get(L2_SECTORS, total)),
@@ -107,7 +110,13 @@ def _finding(launch: Launch, excess: float, total: float, evidence: list[str]) -
         title="Uncoalesced Global Access",
         message=f"{min(excess / total, 1):.0%} of the {total:,.0f} sectors that the kernel asks "
         f"for are needed only because its {culprits} are scattered.",
-        fix=Fix(step, COALESCE.how, kinds=kinds or COALESCE.kinds, **COALESCE.examples),
+        fix=Fix(
+            step,
+            COALESCE.how,
+            change="coalesce",
+            kinds=kinds or COALESCE.kinds,
+            **COALESCE.examples,
+        ),
         expected_gain_percent=gain_from_sparing(launch, excess, total),
         focus_metrics=[EXCESS] if EXCESS in evidence else evidence,
         evidence=launch.pick(evidence),

@@ -21,6 +21,7 @@ EVEN_BLOCKS = Fix(
     "spread the work evenly over the blocks",
     "Use more, smaller blocks, start the longest first, and split rows that are far longer than "
     "the rest.",
+    change="grid_size",
     numba="interleave the items with `for i in range(cuda.grid(1), n, cuda.gridsize(1))`.",
     triton="use smaller tiles, and map the low tl.program_id values to the heaviest ones.",
     cuda="interleave the items with a stride of blockDim.x * gridDim.x, or hand them out with an "
@@ -77,7 +78,7 @@ def check(launch: Launch) -> Iterator[Finding | Skipped]:
                 message=f"The average of the {_NAMES[unit]} is active for {gap:.0%} fewer cycles "
                 "than the busiest.",
                 fix=SPREAD_ADDRESSES if unit in _SLICED else EVEN_BLOCKS,
-                expected_gain_percent=launch.limits.less_idling(idle),
+                expected_gain_percent=launch.gains.less_time(idle),
                 focus_metrics=list(names[:1]),
                 evidence=launch.pick(names[:2]),
                 **of_kernel(100 * lost),

@@ -2,7 +2,7 @@
 
 from pathlib import PurePath
 
-from kernelprof.hardware.occupancy import Occupancy
+from kernelprof.hardware.occupancy import Demand, Occupancy
 from kernelprof.model.compiled import CompiledKernel, Kind
 from kernelprof.model.finding import Finding
 from kernelprof.model.language import Language
@@ -14,12 +14,14 @@ from kernelprof.rules.rule import fix_text
 _MOST_NAMED_LINES = 6
 
 
-def check_before_launch(code: CompiledKernel, threads: int, occupancy: Occupancy) -> list[Finding]:
-    """The findings on the code, and those that a launch with so many threads a block would get."""
+def check_before_launch(
+    code: CompiledKernel, demand: Demand, occupancy: Occupancy
+) -> list[Finding]:
+    """The findings on the code, and those that a launch with that demand would get."""
     found = [
         *run_rules(all_rules("code"), code, Coverage()),
-        *launch_configuration.before_launch(threads),
-        *theoretical_occupancy.before_launch(threads, occupancy),
+        *launch_configuration.before_launch(demand.threads),
+        *theoretical_occupancy.before_launch(code, demand, occupancy),
     ]
     return [placed_in_code(finding, code, code.language) for finding in found]
 
@@ -32,6 +34,9 @@ def placed_in_code(finding: Finding, code: CompiledKernel, language: Language) -
         kernel=code.name,
         scope="code",
         fix=fix_text(finding, language),
+        change=finding.change or getattr(finding.fix, "change", None),
+        step=getattr(finding.fix, "step", None),
+        gain_range_percent=None,
         expected_gain_percent=None,
         saving_ns=None,
     )

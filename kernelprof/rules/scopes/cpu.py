@@ -46,6 +46,7 @@ def advise_on_cpu(analysis: Analysis, kernels: Collection[str], named: Collectio
                     kernel=kernel.name,
                     fix=fix_text(found, None),
                     expected_gain_percent=None,
+                    gain_range_percent=None,
                     saving_ns=None,
                     file=file,
                     line=line,

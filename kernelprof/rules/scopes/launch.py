@@ -6,13 +6,16 @@ from dataclasses import replace
 
 from kernelprof.analysis.analysis import Analysis
 from kernelprof.analysis.launch_values import Kernel, LaunchValues, Sample
-from kernelprof.hardware import derived
+from kernelprof.hardware import derived, roofline
+from kernelprof.hardware.gains import gain_range
 from kernelprof.model.compiled import CompiledKernel
 from kernelprof.model.finding import Diagnosis, Finding, Skipped
 from kernelprof.model.language import Language
+from kernelprof.model.recording import Recording
 from kernelprof.rules.advice import Advice
 from kernelprof.rules.checker import Checker, Coverage, run_rules
-from kernelprof.rules.diagnosis import Key, diagnose
+from kernelprof.rules.diagnosis import Key, diagnose, with_last_resort
+from kernelprof.rules.fitting import fitted
 from kernelprof.rules.launch import ANY_CHIP, Launch, sol_bottleneck
 from kernelprof.rules.notes import notes_on
 from kernelprof.rules.registry import load_installed, wanted_metrics
@@ -22,18 +25,23 @@ from kernelprof.rules.scopes.code import at_responsible_lines, placed_in_code
 MINOR_GAIN_PERCENT = 2
 
 
+def wanted_for(recording: Recording) -> list[str]:
+    """The metrics that advice on the recording's devices can use."""
+    capabilities = {device.compute_capability for device in recording.devices} or {None}
+    wanted = {name: None for chip in capabilities for name in wanted_metrics(chip)}
+    return [*wanted, *derived.INPUTS, *roofline.METRICS]
+
+
 def advise_on_kernels(
     analysis: Analysis, globs: Sequence[str], named: Collection[str], language: Language | None
 ) -> Advice:
     """Advice on the launches that have counters, and on one launch of each other kernel."""
     facts, checker = analysis.facts, KernelChecker(named)
-    capabilities = {device.compute_capability for device in facts.devices} or {None}
-    wanted = {name: None for chip in capabilities for name in wanted_metrics(chip)}
-    values = LaunchValues(analysis, [*wanted, *derived.INPUTS])
+    values = LaunchValues(analysis, wanted_for(facts))
     for kernel in values.kernels(globs, language):
         checker.check(kernel)
     if named and not checker.diagnoses:  # an empty launch shows what those rules would need
-        empty = Launch({}, next(iter(capabilities)) or ANY_CHIP)
+        empty = Launch({}, next((it.compute_capability for it in facts.devices), None) or ANY_CHIP)
         run_rules(checker.launches.shown, empty, checker.launches.coverage)
         checker.launches.coverage.checked.clear()
     skipped = [
@@ -43,8 +51,9 @@ def advise_on_kernels(
     ]
     if not checker.compiled:
         skipped += checker.code.without_subject("a decorated kernel's code")
+    checker.has_note_on_counters = bool(values.gaps.counters)
     notes = notes_on(facts, values.gaps, len(checker.diagnoses))
-    return checker.advice(skipped, [*notes, *load_installed()])
+    return checker.advice(skipped, [*notes, *load_installed()], facts.toolkit == "ncu")
 
 
 class KernelChecker:
@@ -56,6 +65,8 @@ class KernelChecker:
         self.compiled: dict[str, CompiledKernel] = {}
         self._findings: list[Finding] = []
         self._named = named
+        self.has_note_on_counters = False
+        self._users = {it.name for it in self.launches.rules if not it.is_built_in}
 
     def check(self, kernel: Kernel) -> None:
         found = [self._check_launch(sample) for sample in kernel.samples]
@@ -70,20 +81,31 @@ class KernelChecker:
                 if index == kernel.typical and finding.rule == sol_bottleneck.NAME:
                     bottleneck, firsts[key] = key, finding
         self._findings += (
-            _placed(finding, kernel, sample, gains)
+            _placed(self._with_range(finding), kernel, sample, gains)
             for sample, findings in zip(kernel.samples, found, strict=True)
             for finding in findings
             if finding.rule in self.launches.shown_names
         )
-        overall = {k: it.replace(expected_gain_percent=gains.get(k)) for k, it in firsts.items()}
-        in_code = self._check_code(kernel.code, kernel.language) if kernel.code else []
+        overall = {
+            key: self._with_range(it.replace(expected_gain_percent=gains.get(key)))
+            for key, it in firsts.items()
+        }
+        in_code = self._check_code(kernel.code, kernel.wording) if kernel.code else []
         self.diagnoses.append(diagnose(kernel, overall, bottleneck, in_code))
+
+    def _with_range(self, finding: Finding) -> Finding:
+        """The range is that of our own model, so a user's rule must give its own."""
+        gain = _percent(finding.expected_gain_percent)
+        if gain is None or finding.rule in self._users:
+            return finding
+        return finding.replace(gain_range_percent=gain_range(gain))
 
     def _check_launch(self, sample: Sample) -> list[Finding]:
         coverage = self.launches.coverage
         if sample.failed and not self._named:  # a note says so, and nothing need be listed
             coverage = Coverage(coverage.checked)
-        return run_rules(self.launches.rules, Launch(sample.metrics, sample.capability), coverage)
+        launch = Launch(sample.metrics, sample.capability, sample.setting)
+        return fitted(run_rules(self.launches.rules, launch, coverage), launch, self._users)
 
     def _check_code(self, code: CompiledKernel, language: Language) -> list[Finding]:
         found = run_rules(self.code.rules, code, self.code.coverage)
@@ -92,13 +114,15 @@ class KernelChecker:
         self.compiled[code.name] = code
         return found
 
-    def advice(self, skipped: Iterable[Skipped], notes: Iterable[str]) -> Advice:
+    def advice(
+        self, skipped: Iterable[Skipped], notes: Iterable[str], is_nsights: bool = False
+    ) -> Advice:
         diagnoses = sorted(
-            self.diagnoses,
+            self.diagnoses if self.has_note_on_counters else with_last_resort(self.diagnoses),
             key=lambda d: (-(d.total_ns or 0) * (d.expected_gain_percent or 0), -(d.total_ns or 0)),
         )
         checked = [*self.launches.checked, *self.code.checked]
-        return Advice(self._findings, skipped, diagnoses, notes, checked, self.compiled)
+        return Advice(self._findings, skipped, diagnoses, notes, checked, self.compiled, is_nsights)
 
 
 def _percent(value: float | None) -> float | None:
@@ -117,7 +141,7 @@ def _placed(found: Finding, kernel: Kernel, sample: Sample, gains: Mapping[Key, 
         speedup_type=found.speedup_type if has_speedup else None,
         speedup_percent=_percent(found.speedup_percent) if has_speedup else None,
         expected_gain_percent=_percent(found.expected_gain_percent),
-        fix=fix_text(found, kernel.language),
+        fix=fix_text(found, kernel.wording),
         evidence=found.evidence or {n: metrics[n] for n in found.focus_metrics if n in metrics},
         saving_ns=gain / 100 * kernel.total_ns if gain is not None and kernel.total_ns else None,
         minor=found.minor or (is_small and found.severity == "optimization"),

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from kernelprof.analysis.analysis import Analysis
+from kernelprof.analysis.framework import framework
 from kernelprof.analysis.timeline import Timeline
 from kernelprof.analysis.usage import Usage
 from kernelprof.model.finding import Finding
-from kernelprof.model.language import Language, language_of_symbol
+from kernelprof.model.language import Language
 from kernelprof.rules.advice import Advice
 from kernelprof.rules.checker import Checker, Coverage, run_rules
 from kernelprof.rules.rule import Rule, fix_text
@@ -47,7 +48,7 @@ def advise_on_timelines(
     position = {rule.name: index for index, rule in enumerate(each.shown)}
     findings = sorted(_at_worst_timelines(found), key=lambda finding: position[finding.rule])
     findings += run_rules(whole.shown, Job(usages), whole.coverage)
-    language = language or _commonest_language(analysis)
+    language = language or framework(analysis)
     skipped = [it for it in each.skipped if it.rule not in each.coverage.checked]
     skipped += [it for it in whole.skipped if it.rule in whole.expected]
     return Advice(
@@ -116,12 +117,3 @@ def _at_worst_timelines(found: list[tuple[Usage, list[Stretch]]]) -> Iterator[Fi
                 f"{len(repeats):,} of the {len(found):,} timelines have this finding."
             )
         yield with_time_at_stake(worst, usage.span_ns)
-
-
-def _commonest_language(analysis: Analysis) -> Language:
-    votes: Counter[Language] = Counter()
-    for (name, _, symbol, *_), count in analysis.kernels.series.counts.items():
-        language = analysis.facts.languages.get(name) or language_of_symbol(symbol or "")
-        votes[language or "cuda"] += count
-    del votes["cuda"]  # every framework launches some libraries' kernels
-    return max(votes, key=votes.__getitem__, default="cuda")

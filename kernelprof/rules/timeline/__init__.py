@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # it imports DuckDB, which a program that only records must b
 
 #: A smaller saving is not worth a finding, however short the trace.
 LEAST_SAVING_NS = 100_000
+AT_STAKE = " At stake: at most "
 
 
 class Job:
@@ -74,7 +75,10 @@ def with_time_at_stake(finding: Finding, traced_ns: int) -> Finding:
         return finding.replace(saving_ns=None)
     saving = float(finding.saving_ns)
     share = min(1.0, saving / traced_ns)
-    at_stake = f"At stake: {duration(saving)}, {share:.0%} of the {duration(traced_ns)} traced."
+    at_stake = f"{AT_STAKE}{duration(saving)}, {share:.0%} of the {duration(traced_ns)} traced."
     return finding.replace(
-        message=f"{finding.message} {at_stake}", expected_gain_percent=100 * share, saving_ns=saving
+        message=f"{finding.message}{at_stake}",
+        expected_gain_percent=100 * share,
+        gain_range_percent=(0.0, 100 * share),
+        saving_ns=saving,
     )

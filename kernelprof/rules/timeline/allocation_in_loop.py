@@ -25,7 +25,7 @@ REUSE = Fix(
     "Reuse the buffers, or take them from a memory pool.",
     numba="call cuda.device_array() once, and refill it with array.copy_to_device(host).",
     cupy="leave the memory pool on, and do not call free_all_blocks() in the loop.",
-    triton="do not call torch.cuda.empty_cache() in the loop.",
+    pytorch="do not call torch.cuda.empty_cache() in the loop.",
     cuda="use cudaMallocAsync and cudaFreeAsync, which draw on a pool.",
 )
 

@@ -21,6 +21,8 @@ KEEP_IT_FED = Fix(
     "Launch the next work before doing the host's, load data ahead on another thread, or move "
     "that step to the GPU. A single gap at the start is usually compilation or loading.",
     numba="@cuda.jit(cache=True) keeps compiled kernels between runs.",
+    pytorch="if the gaps come between steps, give the DataLoader more num_workers and "
+    "pin_memory=True.",
 )
 
 

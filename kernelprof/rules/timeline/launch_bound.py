@@ -22,9 +22,10 @@ TINY_NS, LONGEST_GAP_NS, LEAST_ITEMS, LEAST_IDLE = 50_000, 500_000, 20, 1 / 3
 FEWER_LAUNCHES = Fix(
     "launch less often",
     "Fuse neighbouring kernels, give each launch more data, or capture the loop in a CUDA graph.",
+    change="graph",
     numba="move the loop into the kernel, and build kernel[grid, block] once, outside the loop.",
     cupy="use @cupy.fuse or one ElementwiseKernel, or stream.begin_capture() and graph.launch().",
-    triton='compile with torch.compile(mode="reduce-overhead"), which uses graphs.',
+    pytorch='compile with torch.compile(mode="reduce-overhead"), which uses graphs.',
     cuda="use cudaStreamBeginCapture and cudaGraphLaunch.",
 )
 

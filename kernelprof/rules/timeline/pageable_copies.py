@@ -21,7 +21,7 @@ PIN = Fix(
     "Allocate the host buffers once, as pinned memory, and copy on a stream of their own.",
     numba="use cuda.pinned_array(), and pass stream= to cuda.to_device().",
     cupy="use cupyx.empty_pinned(), with array.set(host, stream) and array.get(stream, out=host).",
-    triton="use tensor.pin_memory(), or DataLoader(pin_memory=True), with non_blocking=True.",
+    pytorch="use tensor.pin_memory(), or DataLoader(pin_memory=True), with non_blocking=True.",
     cuda="use cudaMallocHost and cudaMemcpyAsync.",
 )
 

@@ -12,6 +12,8 @@ from kernelprof.analysis.timeline import Timeline
 from kernelprof.common import columns
 from kernelprof.common.units import counted
 from kernelprof.model.finding import Finding
+from kernelprof.model.library import library_kernel
+from kernelprof.rules.launch.library_call import BATCH
 from kernelprof.rules.launch.sol_bottleneck import MORE_BLOCKS
 from kernelprof.rules.registry import rule
 from kernelprof.rules.timeline import is_notable
@@ -36,13 +38,14 @@ def check(timeline: Timeline) -> Iterator[Finding]:
     worst = (wasted * of_worst).argmax()
     saving = wasted.sum()
     if is_notable(saving, timeline):
+        is_library = library_kernel(timeline.cell(items[worst], "full_name") or "")
         yield Finding(
             title="Grid Too Small for the Device",
             message=f"The GPU has {available} multiprocessors, and fewer blocks than that in "
             f"{counted(len(items), 'launch', 'launches')}. Most is lost with "
             f"{counted(int(blocks[few][worst]), 'block', 'blocks')} in "
             f"{timeline.describe(items[worst])}.",
-            fix=MORE_BLOCKS,
+            fix=BATCH if is_library else MORE_BLOCKS,
             saving_ns=saving,
             kernel=timeline.cell(items[worst], "name"),
         )

@@ -22,7 +22,7 @@ WAIT_ONCE = Fix(
     "convergence only every so many steps.",
     numba="drop cuda.synchronize() and copy_to_host() from the loop.",
     cupy="float(x), x.item(), x.get() and `if x > 0` each wait; keep x an array.",
-    triton="tensor.item(), .cpu() and print(tensor) each wait.",
+    pytorch="tensor.item(), .cpu() and print(tensor) each wait.",
 )
 
 

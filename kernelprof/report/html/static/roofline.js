@@ -4,7 +4,11 @@ const WORK = {
   FP32: ["circle", "blue"],
   FP64: ["triangle", "vermillion"],
   declared: ["diamond", "green"],
+  tensor: ["square", "api"],
 };
+
+// The marker and the colour. The tensor cores have one for all their precisions.
+const lookOf = (kind) => WORK[kind.split(" ").at(-1)];
 
 function decades([low, high]) {
   const first = Math.ceil(Math.log10(low));
@@ -29,7 +33,7 @@ function roofline({ bandwidth, peaks, points }, choose, place) {
   const label = (x, y, text, fill, options) =>
     plot.text({ x: [x], y: [y], text: [text], ...textStyle(fill), ...options });
   for (const [kind, peak] of Object.entries(peaks)) {
-    const fill = colour(WORK[kind][1]);
+    const fill = colour(lookOf(kind)[1]);
     const x = [bandwidth ? peak / bandwidth : across[0], across[1]];
     plot.line({
       x,
@@ -55,14 +59,11 @@ function roofline({ bandwidth, peaks, points }, choose, place) {
       y_offset: -6,
     });
   }
-  const fills = Object.fromEntries(
-    Object.entries(WORK).map(([kind, [, name]]) => [kind, colour(name)]),
-  );
   const marks = points.map(({ intensity: x, flops: y, kind }) => ({
     x,
     y,
-    marker: WORK[kind][0],
-    fill: fills[kind],
+    marker: lookOf(kind)[0],
+    fill: colour(lookOf(kind)[1]),
   }));
   const where = { x: field("x"), y: field("y") };
   const chosen = sourceOf(
