@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from types import ModuleType
 
 from kernelprof.model.language import LANGUAGES
+from kernelprof.rules.launch import more_warps, theoretical_occupancy
 from kernelprof.rules.registry import all_rules
 from kernelprof.rules.rule import Fix
 
@@ -14,11 +15,12 @@ INTRODUCTION = """# Rules
 
 <!-- Written by docs/write_rules.py: change the files in kernelprof/rules instead. -->
 
-The rules on kernels keep Nsight Compute's identifiers, titles, thresholds and speedups. From
-[DebugBuild](#debugbuild) on, the rules are about [compiled code](inspecting.md), and from
-[LaunchBound](#launchbound) on about the [timeline](advice.md#the-timeline); neither kind needs
-counters. [Advice](advice.md) explains how findings are ranked, and `kernelprof analyze --all` lists
-what each rule lacks. The last two rules are about [CPU kernels](cpu.md#advice).
+The rules on kernels come first. Those that Nsight Compute has too keep its identifiers, titles,
+thresholds and speedups. From [DebugBuild](#debugbuild) on, the rules are about
+[compiled code](inspecting.md), and from [LaunchBound](#launchbound) on about the
+[timeline](advice.md#the-timeline); neither kind needs counters. The last two are about
+[CPU kernels](cpu.md#advice). [Advice](advice.md) explains how findings are ranked, and
+`kernelprof analyze --all` lists what each rule lacks.
 """
 MODULES = {
     rule.name: sys.modules[rule.check.__module__] for rule in all_rules() if rule.is_built_in
@@ -26,7 +28,9 @@ MODULES = {
 
 
 def fixes_of(module: ModuleType) -> list[Fix]:
-    return [value for value in vars(module).values() if isinstance(value, Fix)]
+    # The fixes for occupancy are chosen in a module of their own.
+    values = vars(more_warps if module is theoretical_occupancy else module).values()
+    return [value for value in values if isinstance(value, Fix)]
 
 
 def anchor(heading: str) -> str:
@@ -54,9 +58,11 @@ def sections() -> Iterator[str]:
         links = [f"[{fix.step}](#{anchor(fix.step)})" for fix in fixes_of(module)]
         if links:
             yield "Fixes:\n" + ";\n".join(links) + ".\n"
-    yield "## Fixes\n\nA RawKernel gets the CUDA C++ wording where there is none for CuPy.\n"
+    yield "## Fixes\n\nA RawKernel gets the CUDA C++ wording where there is none for CuPy."
+    yield "A name in braces stands for the kernel's own value.\n"
     for fix in dict.fromkeys(fix for module in MODULES.values() for fix in fixes_of(module)):
         yield f"### {fix.step[0].upper()}{fix.step[1:]}\n\n{paragraph(plain(fix.how))}\n"
+        yield f"Its `change` is `{fix.change}`.\n"
         examples = [(name, fix.examples.get(key)) for key, name in LANGUAGES.items()]
         if lines := [
             paragraph(f"- {name}: {plain(text)}", "  ") for name, text in examples if text

@@ -7,6 +7,8 @@ from kernelprof.model.language import Language, language_of_symbol
 from kernelprof.model.library import library_kernel
 
 _FRAMEWORKS: dict[str, Language] = {"PyTorch": "pytorch", "FBGEMM": "pytorch", "CuPy": "cupy"}
+#: Those that call no library themselves, and the framework through which their users do.
+_HOSTS: dict[Language, Language] = {"numba": "cupy", "triton": "pytorch"}
 
 
 def _votes(analysis: Analysis) -> Counter[Language]:
@@ -23,14 +25,11 @@ def _votes(analysis: Analysis) -> Counter[Language]:
 
 
 def framework(analysis: Analysis) -> Language:
-    """That of most launches. Triton's kernels are launched from PyTorch."""
-    if analysis.facts.toolkit == "pytorch":
-        return "pytorch"
+    """That of most launches."""
     votes = _votes(analysis)
-    most: Language = max(votes, key=votes.__getitem__, default="cuda")
-    return "pytorch" if most == "triton" else most
+    recorder: Language = "pytorch" if analysis.facts.toolkit == "pytorch" else "cuda"
+    return max(votes, key=votes.__getitem__, default=recorder)
 
 
 def caller_of(library: str, of_program: Language) -> Language:
-    """The framework from which a library is called. Numba calls none but through CuPy."""
-    return _FRAMEWORKS.get(library, "cupy" if of_program == "numba" else of_program)
+    return _FRAMEWORKS.get(library) or _HOSTS.get(of_program, of_program)

@@ -76,7 +76,7 @@ class Gains:
         most = 100 * (1 - max(busiest / self._ceiling, self._floor))
         if self._limits.complete:
             return max(0.0, min(most, 100 * (1 - left)))
-        return 0.0 if most < limits.WORTHWHILE_PERCENT or left >= 1 else None
+        return 0.0 if most < limits.WORTHWHILE_PERCENT else None
 
     def _after(self, relief: Relief, waiting: float) -> tuple[float, float]:
         chains = (1 - waiting) * (
@@ -108,7 +108,7 @@ class Gains:
 
     def more_warps(self, ratio: float) -> float | None:
         """Of running so many times the warps at once, whose waits then overlap."""
-        return self.less_work({}, 1 - 1 / max(1.0, ratio))
+        return self.less_work({}, 1 - 1 / ratio) if ratio > 1 else 0.0
 
     def less_time(self, fraction: float, relief: Relief | None = None) -> float | None:
         """Of ending a fraction of the time in which hardware idles, or queues for one resource."""

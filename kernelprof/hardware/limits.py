@@ -93,6 +93,8 @@ PARTS = tuple(part for unit in UNITS for part in unit.parts)
 # What a throughput has beyond the units above.
 OTHER_COMPUTE = Unit("compute", "compute", whole=COMPUTE)
 OTHER_MEMORY = Unit("memory", "memory", whole=MEMORY)
+#: All that fewer warp instructions relieve.
+EXECUTION = (*PER_INSTRUCTION, OTHER_COMPUTE)
 
 SHARED_LOAD = "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum.pct_of_peak_sustained_elapsed"
 

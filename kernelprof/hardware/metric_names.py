@@ -19,7 +19,7 @@ BLOCK_LIMITS = {
 #: Link metrics belong to the device: CUPTI will not collect them with a kernel's counters.
 DEVICE_LEVEL = ("pcie__", "nvlrx__", "nvltx__")
 #: What only Nsight Compute's per-instruction counts give.
-PER_INSTRUCTION = ("memory_l1_", "memory_l2_", "derived__", "sass__", "kernelprof__")
+PER_INSTRUCTION = ("memory_l1_", "memory_l2_", "derived__", "sass__")
 
 
 _COUNTER = re.compile(

@@ -10,13 +10,13 @@ PER_OPCODE = "sass__inst_executed_per_opcode"
 WITH_MODIFIERS = f"{PER_OPCODE}_with_modifier_all"
 
 #: 1 if the kernel's cubin was built for the debugger.
-DEBUG_BUILD = "kernelprof__debug_build"
+DEBUG_BUILD = "derived__kernelprof_debug_build"
 #: Only such a build has this section, which says where its variables are.
 DEBUG_SECTION = ".nv_debug_info_reg_sass"
 
 #: Warp instructions that each start one operation of many instructions.
 INTEGER_DIVISIONS, FLOAT32_DIVISIONS, FLOAT64_DIVISIONS, FLOAT64_ROOTS, FLOAT32_FUNCTIONS = (
-    f"kernelprof__{what}"
+    f"derived__kernelprof_{what}"
     for what in (
         "int_divisions",
         "fp32_divisions",
@@ -35,7 +35,7 @@ _STARTS = {
 
 #: By the precision of the operands. A multiply-add counts as two.
 TENSOR_OPERATIONS = {
-    precision: f"kernelprof__tensor_operations_{precision}"
+    precision: f"derived__kernelprof_tensor_operations_{precision}"
     for precision in ("fp16", "bf16", "tf32", "fp8", "int8", "fp64")
 }
 _DEFAULT_PRECISIONS = {"H": "fp16", "I": "int8", "Q": "fp8", "D": "fp64"}

@@ -31,7 +31,10 @@ class Advice(Sequence[Finding]):
         checked: Iterable[str] = (),
         compiled: Mapping[str, CompiledKernel] | None = None,
         is_nsights: bool = False,
+        steps: Iterable[Step] = (),
     ) -> None:
+        """`steps` are those that follow from no finding."""
+        self._own_steps = list(steps)
         #: Whether Nsight Compute made the measurements, and so whether its estimates are quoted.
         self.is_nsights = is_nsights
         self.diagnoses = list(diagnoses)
@@ -77,6 +80,7 @@ class Advice(Sequence[Finding]):
             [*self.checked, *other.checked],
             self.compiled | other.compiled,
             self.is_nsights or other.is_nsights,
+            [*self._own_steps, *other._own_steps],
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -92,7 +96,7 @@ class Advice(Sequence[Finding]):
     @cached_property
     def steps(self) -> list[Step]:
         """The things to do, those that save most time in the whole program first."""
-        return rank_steps(self._findings, self.diagnoses)
+        return rank_steps(self._findings, self.diagnoses, self._own_steps)
 
     def outline(self, everything: bool = False) -> Iterator[Paragraph]:
         """The text to print. Minor findings are only named, unless `everything` is asked for."""

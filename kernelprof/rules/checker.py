@@ -89,7 +89,7 @@ class Checker:
         return [
             Skipped(rule, list(names), partial)
             for (rule, partial), names in self.coverage.missing.items()
-            if rule in self.shown_names
+            if rule in self.shown_names and names
         ]
 
     def without_subject(self, subject: str) -> list[Skipped]:

@@ -2,7 +2,7 @@
 
 from kernelprof.hardware.limits import WAVES
 from kernelprof.model.finding import Finding
-from kernelprof.rules.launch import Launch, library_call, unoptimised_code
+from kernelprof.rules.launch import Launch, atomic_contention, library_call, unoptimised_code
 from kernelprof.rules.launch.sol_bottleneck import MORE_BLOCKS, MOVE_FEWER_BYTES
 from kernelprof.rules.rule import Fix, fix_of
 
@@ -18,6 +18,10 @@ def fitted(findings: list[Finding], launch: Launch, users: set[str]) -> list[Fin
     if launch.setting.library:
         own = {library_call.NAME, *users}
         return [it if it.rule in own else _for_the_caller(it, launch) for it in findings]
+    queueing = (it for it in findings if it.title == atomic_contention.GLOBAL)
+    if held := next((it.expected_gain_percent for it in queueing), None):
+        own = {atomic_contention.NAME, *users}
+        return [it if it.rule in own else _at_most(it, 100 - held) for it in findings]
     return findings
 
 
@@ -38,6 +42,12 @@ def callers_fix(fix: Fix | None, launch: Launch) -> Fix | None:
 
 def _without_fix(finding: Finding) -> Finding:
     return finding.replace(fix=None, change=None, step=None, expected_gain_percent=None, minor=True)
+
+
+def _at_most(finding: Finding, gain: float) -> Finding:
+    """No other fix shortens the time for which atomics take turns."""
+    is_over = (finding.expected_gain_percent or 0) > gain
+    return finding.replace(expected_gain_percent=gain) if is_over else finding
 
 
 def _for_the_caller(finding: Finding, launch: Launch) -> Finding:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from kernelprof.common.outline import Paragraph
 from kernelprof.common.units import counted, duration, number, rate, share
 from kernelprof.model.compiled import CompiledKernel, mix_text
-from kernelprof.model.finding import Diagnosis, Finding, Skipped
+from kernelprof.model.finding import SEVERITIES, Diagnosis, Finding, Skipped
 from kernelprof.rules.diagnosis import UNKNOWN_BOUND
 from kernelprof.rules.steps import Step
 
@@ -27,7 +27,7 @@ _SOURCE_WIDTH = 60
 _NOTABLE_PEAK_SHARE = 0.01
 
 #: What one screen holds.
-MOST_STEPS, _MOST_KERNELS, _NAME_WIDTH = 3, 5, 50
+MOST_STEPS, _MOST_SAID, _MOST_NAMED, _MOST_KERNELS, _NAME_WIDTH = 3, 5, 4, 5, 50
 
 
 def _short(name: str | None) -> str:
@@ -50,33 +50,51 @@ def gain_text(step: Step) -> str:
     return f"at most {duration(step.at_stake_ns)} at stake"
 
 
+def _step(place: int, step: Step) -> Iterator[Paragraph]:
+    is_of_one = len(step.kernels) == 1 and step.scope != "timeline"
+    where = f" in {_short(step.kernels[0])}" if is_of_one else ""
+    gain = f": {text}" if (text := gain_text(step)) else ""
+    yield Paragraph(f"{place}. {step.title}{where}{gain}", 2, "optimization")
+    largest = f"{_short(step.kernels[0])}: " if len(step.kernels) > 1 else ""
+    yield Paragraph(f"{largest}{step.evidence}{f' [{step.rule}]' if step.rule else ''}", 5)
+    yield Paragraph(f"Fix: {step.fix}", 5)
+
+
+def _also_found(advice: Advice, steps: Sequence[Step]) -> Iterator[Paragraph]:
+    """A finding that no step can stand for, as one of a user's rule with no fix, is said whole."""
+    shown = {(step.rule, step.change) for step in steps}
+    others: dict[tuple[str, str], Finding] = {}
+    for it in advice:
+        if not it.minor and (it.rule, it.change) not in shown:
+            others.setdefault((it.rule, it.title), it)
+    said = [it for it in others.values() if not it.fix or it.severity != "optimization"]
+    said = sorted(said, key=lambda it: -SEVERITIES.index(it.severity))[:_MOST_SAID]
+    for it in said:
+        where = f" in {_short(it.kernel)}" if it.kernel else ""
+        yield Paragraph(
+            f"[{it.severity}] {it.rule}: {it.title}{where}. {it.message}", 2, it.severity
+        )
+    if named := [it.title for it in others.values() if it not in said]:
+        more = f" and {len(named) - _MOST_NAMED} more" * (len(named) > _MOST_NAMED)
+        yield Paragraph(f"Also found: {', '.join(named[:_MOST_NAMED])}{more}.", 2, "detail")
+
+
 def brief_outline(advice: Advice) -> Iterator[Paragraph]:
     """The steps that save most time in the whole program, and the largest kernels' headlines."""
-    for finding in {it.rule: it for it in advice if it.severity == "error"}.values():
-        yield Paragraph(f"[error] {finding.rule}: {finding.title}. {finding.message}", role="error")
-    if steps := advice.steps[:MOST_STEPS]:
-        yield Paragraph("What to do", role="heading")
-    for place, step in enumerate(steps, 1):
-        where = (
-            f" in {_short(step.kernels[0])}"
-            if len(step.kernels) == 1 and step.scope != "timeline"
-            else ""
-        )
-        gain = f": {text}" if (text := gain_text(step)) else ""
-        yield Paragraph(f"{place}. {step.title}{where}{gain}", 2, "optimization")
-        largest = f"{_short(step.kernels[0])}: " if len(step.kernels) > 1 else ""
-        yield Paragraph(f"{largest}{step.evidence}{f' [{step.rule}]' if step.rule else ''}", 5)
-        yield Paragraph(f"Fix: {step.fix}", 5)
+    steps = advice.steps[:MOST_STEPS]
+    listed = [it for place, step in enumerate(steps, 1) for it in _step(place, step)]
+    if listed := [*listed, *_also_found(advice, steps)]:
+        yield Paragraph("What to do" if steps else "Findings", role="heading")
+        yield from listed
     kernels = sorted(advice.diagnoses, key=lambda it: -(it.total_ns or 0))
     whole = sum(it.total_ns or 0 for it in kernels)
     if kernels:
-        shown = f"{_MOST_KERNELS} largest of {len(kernels):,} kernels"
-        yield Paragraph(f"The {shown}" if kernels[_MOST_KERNELS:] else "Kernels", role="heading")
+        shown = f"The {_MOST_KERNELS} largest of {len(kernels):,} kernels"
+        yield Paragraph(shown if kernels[_MOST_KERNELS:] else "Kernels", role="heading")
     for it in kernels[:_MOST_KERNELS]:
         time = f"{duration(it.total_ns)}, {share(it.total_ns, whole)}" if it.total_ns else "no time"
-        state = "" if it.library and it.headline.startswith(UNKNOWN_BOUND) else it.headline
-        said = f": {state}" if state else ""
-        yield Paragraph(f"{_short(it.kernel)} ({time}{_extras(it)}){said}", 2)
+        said = "" if it.library and it.headline.startswith(UNKNOWN_BOUND) else f": {it.headline}"
+        yield Paragraph(f"{_short(it.kernel)}{said} [{time}{_extras(it)}]", 2)
     for note in advice.notes:
         yield Paragraph(note, role="note")
 

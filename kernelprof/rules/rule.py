@@ -18,9 +18,6 @@ Scope = Literal["launch", "code", "timeline", "job", "cpu"]
 MetricsByChip = Callable[[int], Sequence[str]]
 
 
-_NEXT_BEST = {"cupy": "cuda", "triton": "pytorch"}
-
-
 class Need(NamedTuple):
     """Something other than a metric that a subject must have before a rule can judge it."""
 
@@ -62,6 +59,11 @@ def lacks(missing: list[str], partial: bool = False) -> Skipped:
     If `partial`, it did some of its work without them, and still counts as checked.
     """
     return Skipped("", missing, partial)
+
+
+def does_not_apply() -> Skipped:
+    """What a rule yields so as not to count as checked, where no metric would change that."""
+    return Skipped("", [])
 
 
 class Fix(str):
@@ -108,13 +110,12 @@ class Fix(str):
         return self.step, self.how
 
     def text(self, language: Language | None) -> str:
-        example = self.examples.get(language or "")
+        if language in self.examples and language:
+            return f"{self.how} In {LANGUAGES[language]}: {self.examples[language]}"
         # A RawKernel's source is CUDA C++, and PyTorch is what launches Triton's kernels.
-        if not example and language in _NEXT_BEST:
-            example = self.examples.get(_NEXT_BEST[language])
-        if not (language and example):
-            return self.how
-        return f"{self.how} In {LANGUAGES[language]}: {example}"
+        if language == "cupy" and "cuda" in self.examples:
+            return f"{self.how} In CuPy: {self.examples['cuda']}"
+        return self.text("pytorch") if language == "triton" else self.how
 
 
 def fix_of(finding: Finding) -> Fix | None:

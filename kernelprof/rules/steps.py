@@ -9,7 +9,7 @@ from kernelprof.hardware.limits import WORTHWHILE_PERCENT
 from kernelprof.model.finding import Change, Diagnosis, Finding
 from kernelprof.rules.timeline import AT_STAKE
 
-#: A step that touches less of the kernels' time than this is left out, if there are others.
+#: A step that touches less of the kernels' time than this is left out.
 LEAST_SHARE = 0.02
 #: For ranking alone, a fix with no estimate is taken to save this share of the time at stake.
 UNKNOWN_SHARE = 1 / 3
@@ -148,13 +148,15 @@ def _further_steps(
             yield _of_finding(it, total)
 
 
-def rank_steps(findings: Sequence[Finding], diagnoses: Sequence[Diagnosis]) -> list[Step]:
+def rank_steps(
+    findings: Sequence[Finding], diagnoses: Sequence[Diagnosis], given: Sequence[Step] = ()
+) -> list[Step]:
     """The timeline's faults and each kernel's next step by the time saved, then further fixes."""
     totals = {it.kernel: it.total_ns for it in diagnoses}
     fixable = [it for it in findings if it.fix and not it.minor]
-    first = [*_next_steps(findings, diagnoses)]
+    first = [*_next_steps(findings, diagnoses), *given]
     first += (_of_finding(it, None) for it in fixable if it.scope in ("timeline", "cpu"))
     groups = first, _further_steps(fixable, totals, first)
     steps = [step for group in groups for step in sorted(group, key=_worth, reverse=True)]
     least = LEAST_SHARE * sum(total or 0 for total in totals.values())
-    return [it for it in steps if it.at_stake_ns is None or it.at_stake_ns >= least] or steps
+    return [it for it in steps if it.at_stake_ns is None or it.at_stake_ns >= least]

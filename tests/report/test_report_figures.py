@@ -23,7 +23,6 @@ from kernelprof.model.notice import Notice
 from kernelprof.model.recording import LAUNCHES, Recording
 from kernelprof.report.html import source
 from kernelprof.rules import loads
-from kernelprof.rules.actions import best_actions
 
 RATE = "smsp__sass_thread_inst_executed_op_{}_pred_on.sum.per_cycle_elapsed"
 PEAK = "sm__sass_thread_inst_executed_op_{}fma_pred_on.sum.peak_sustained"
@@ -57,11 +56,17 @@ def test_every_real_csv_and_trace_makes_a_page(data, written):
 
 def test_the_rooflines_points_follow_from_the_real_counters(reports, written):
     """By totals over the launch, where the page goes by rates."""
-    checked = 0
+    checked, tensor = 0, set()
     for profile in reports:
         for chart in written(profile)[1]["rooflines"]:
             for point in chart["points"]:
                 m = profile.records[point["launch"]].metrics
+                if point["kind"].endswith("tensor"):
+                    path = f"sm__ops_path_tensor_src_{point['kind'][:4].lower()}"
+                    rates = (v for n, v in m.items() if re.match(rf"{path}\w+\.sum\.per_second", n))
+                    assert point["flops"] == pytest.approx(max(rates), rel=0.002)
+                    tensor.add(point["kind"])
+                    continue
                 letter = {"FP32": "f", "FP64": "d"}[point["kind"]]
                 add, mul, fma = (m[RATE.format(letter + op)] for op in ("add", "mul", "fma"))
                 seconds = m["gpu__time_duration.sum"] / 1e9
@@ -78,7 +83,7 @@ def test_the_rooflines_points_follow_from_the_real_counters(reports, written):
                 assert point["share"] == pytest.approx(max(of_dram, of_peak), rel=0.1)
                 assert point["share"] <= 1
                 checked += 1
-    assert checked >= 10
+    assert checked >= 10 and tensor == {"BF16 tensor", "FP16 tensor"}
 
 
 def test_a_real_matrix_multiply_does_two_n_cubed_operations(data, written):
@@ -183,17 +188,9 @@ def test_gaps_are_not_called_idle_if_records_were_dropped(written):
     assert f"Throttling {throttled}" in text and "GPU 0: A100" in text
 
 
-def test_the_actions_are_the_largest_savings(data):
-    advice = kp.load(data / "ncu/rtx4090-transpose.ncu-rep").advice()
-    actions = best_actions(advice)
-    assert (actions[0].kernel, actions[0].title) == ("naiveGmem", "Coalesce the global stores")
-    assert actions[0].time_ns == pytest.approx(max(finding.saving_ns or 0 for finding in advice))
-    assert len({(action.kernel, action.fix) for action in actions}) == 3
-
-
 def test_copies_that_take_the_time_come_before_a_small_kernel(data, written):
     text, _ = written(kp.load(data / "traces/streams_vector_add.sqlite.gz"))
-    assert "What to do Copy less 2.12 s at stake" in text
+    assert "What to do Copy less at most 2.12 s at stake" in text
 
 
 def test_merging_keeps_every_interval_and_its_time(data):
@@ -257,7 +254,7 @@ def test_a_cpu_kernel_shows_its_vector_units_and_what_to_do(written):
     text, page = written(on_an_a100([{"timer": "host", "device": None}], cpu=cpu))
     assert "AVX/AVX2 25.0% used 256-bit 25.0%; FMA 25.0%" in text
     assert "AVX-512 0.0% not available" in text and "step 100.0% 400 75.0% 0.0% 25.0%" in text
-    assert "What to do Hot Kernel Stays Scalar k" in text
+    assert "What to do Let Numba vectorise the loop k" in text
     assert "300 samples of CPU time scalar 100.0%" in words(page["kernels"][0]["html"])
 
 

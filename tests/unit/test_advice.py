@@ -14,6 +14,12 @@ ROOT = Path(__file__).resolve().parents[2]
 STRIDED = sectors("ld", 3200, 100, 4)  # seven eighths are waste
 
 
+def smooth_gain(after, before, waits_left):
+    """The model of docs/advice.md, where no unit's ceiling is reached."""
+    waits = 1 - sum(load**4 for load in before)
+    return 100 * (1 - (sum(load**4 for load in after) + waits * waits_left**4) ** 0.25)
+
+
 @pytest.fixture(scope="module")
 def transposes(data):
     return data / "ncu/rtx4090-transpose.ncu-rep"
@@ -22,7 +28,11 @@ def transposes(data):
 @pytest.mark.parametrize(
     ("loads", "gain"),
     [
-        (elapsed(lts__t_sectors=80) | throughputs(5, 80), 80 * 7 / 8),
+        # An eighth of L2's work is left, and of the waits for it, which have 6400 of 6425 parts.
+        (
+            elapsed(lts__t_sectors=80) | throughputs(5, 80),
+            smooth_gain([0.1, 0.05], [0.8, 0.05], 1 - 7 / 8 * 6400 / 6425),
+        ),
         # The schedulers' work stays, and takes half the time that they can be kept busy for.
         (elapsed(lts__t_sectors=80, sm__issue_active=45) | throughputs(45, 80), 50),
         (elapsed(lts__t_sectors=40, gpu__dram_throughput=90) | throughputs(5, 90), 0),
@@ -35,7 +45,14 @@ def test_a_gain_respects_the_limits_that_the_fix_leaves(loads, gain):
     assert finding.expected_gain_percent == pytest.approx(gain)
 
 
-@pytest.mark.parametrize(("waves", "gain"), [(0.9, 0), (1.25, 10), (10, 37.5)])
+@pytest.mark.parametrize(
+    ("waves", "gain"),
+    [
+        (0.9, 0),
+        (1.25, smooth_gain([0.45] * 2, [0.45] * 2, 1 / 1.25)),
+        (10, smooth_gain([0.45] * 2, [0.45] * 2, 1 / 4)),
+    ],
+)
 def test_more_occupancy_helps_only_blocks_that_wait(waves, gain):
     metrics = throughputs(45, 45) | {ISSUE_RATE: 0.2, WAVES: waves}
     metrics |= {
@@ -106,10 +123,11 @@ def test_findings_are_ranked_by_the_time_of_all_launches_and_merged(tmp_path):
     ]
     (tmp_path / "a.csv").write_text("\n".join([",".join(names), ",,,us,%,%", *rows, ""]))
     advice = kp.load(tmp_path / "a.csv").advice(rule="LaunchConfiguration")
-    # Half the time is headroom; a quarter of the lanes idle in one, and 31 of 32 in the other.
+    # A quarter of the lanes idle in one, and 31 of 32 in the other.
     assert [finding.kernel for finding in advice] == ["often"] * 10 + ["rare"]
-    assert advice[0].saving_ns == pytest.approx(400_000 / 2 / 4)
-    assert advice[-1].saving_ns == pytest.approx(50_000 / 2 * 31 / 32)
+    loads = [0.45, 0.45]
+    assert advice[0].saving_ns == pytest.approx(4000 * smooth_gain(loads, loads, 3 / 4))
+    assert advice[-1].saving_ns == pytest.approx(500 * smooth_gain(loads, loads, 1 / 32))
     assert repr(advice).count("Block Size") == 2
     assert "Found in 10 launches" in repr(advice)
 
@@ -124,7 +142,9 @@ def test_kernel_and_rule_narrow_the_advice(transposes):
 
 
 def test_all_explains_the_minor_findings(transposes):
-    brief, full = (command("analyze", transposes, *more).stdout for more in ((), ("--all",)))
+    brief, full = (
+        command("analyze", transposes, *more).stdout for more in (("--kernel", "*"), ("--all",))
+    )
     assert "Drain Stalls" in brief
     assert "at their exit" not in brief and "at their exit" in full
 

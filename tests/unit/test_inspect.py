@@ -271,3 +271,30 @@ def test_the_command(tmp_path):
     assert found["findings"] == []
     broken = command("inspect", path)
     assert broken.returncode == 2 and '"FACTOR" is undefined\n' in broken.stderr
+
+
+def many_values(count):
+    """Each thread keeps that many values alive, and the compiler adds addresses to them."""
+    each = f'_Pragma("unroll") for (int j = 0; j < {count}; j++)'
+    return f"""extern "C" __global__ void k(const float* __restrict__ x, float* y, int n) {{
+      float sum = 0, a[{count}];
+      {each} a[j] = x[threadIdx.x + j * n];
+      {each} sum += a[j] * a[j];
+      {each} y[threadIdx.x + j * n] = a[j] * sum;
+    }}"""
+
+
+@pytest.mark.parametrize(("values", "block", "cap"), [(16, 1024, None), (12, 1024, 32)])
+def test_a_cap_on_registers_is_suggested_only_if_it_compiles_cleanly(values, block, cap):
+    def inspect(*options):
+        kernel = cupy.RawKernel(many_values(values), "k", options=options)
+        return kp.inspect(kernel, block=block, arch="sm_90")
+
+    (finding,) = (plain := inspect()).findings
+    wanted = plain.registers_per_thread - plain.registers_to_shed
+    capped = inspect(f"--maxrregcount={wanted}")
+    assert (capped.local_bytes == 0) == bool(cap)
+    if cap:
+        assert f"--maxrregcount={cap}" in finding.fix and capped.occupancy > plain.occupancy
+    else:
+        assert (finding.change, "maxrregcount" in finding.fix) == ("block_size", False)

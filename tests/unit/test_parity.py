@@ -8,6 +8,18 @@ from support import command
 import kernelprof as kp
 
 SAMPLER_CHECKS = {"PCSamplingData", "PMSamplingData"}
+OURS_ALONE = {
+    "UnoptimisedCode",
+    "LibraryCall",
+    "AtomicContention",
+    "RepeatedLoads",
+    "ReductionTree",
+    "SlowArithmetic",
+    "ExposedLoads",
+    "UnusedTensorCores",
+    "LocalMemoryTraffic",
+    "LoneBlock",
+}
 SYNTHETIC_RULES = {"HighPipeUtilization", "MemoryApertureUsage"}
 
 
@@ -56,7 +68,7 @@ def test_real_reports(data):
             assert {finding["kernel"] for finding in ours} <= {launch["kernel"]}
             assert all(finding["title"] and finding["message"] for finding in ours)
             more = {finding["rule"] for finding in unexpected(ours, launch["verdicts"])}
-            assert more <= complaints(launch["verdicts"]), (name, launch["index"])
+            assert more - OURS_ALONE <= complaints(launch["verdicts"]), (name, launch["index"])
             compared += sum(map(is_finding, launch["verdicts"]))
     assert compared
 

@@ -89,12 +89,22 @@ def test_what_holds_no_launches_is_refused_in_a_line(tmp_path, text, cause):
 
 @pytest.mark.parametrize(
     ("packer", "compress"),
-    [("xz", lzma.compress), ("bzip2", bz2.compress), ("zstd", pa.Codec("zstd").compress)],
+    [("bzip2", bz2.compress), ("zstd", pa.Codec("zstd").compress)],
 )
 def test_a_compression_that_is_not_read_is_named(tmp_path, packer, compress):
     (path := tmp_path / "page").write_bytes(compress(PAGE.encode()))
     with pytest.raises(kp.FormatError, match=f"Unpack it with: {packer} -dk"):
         kp.load(path)
+
+
+def test_xz_is_read_like_gzip(tmp_path):
+    (path := tmp_path / "page").write_bytes(packed := lzma.compress(PAGE.encode()))
+    (plain := tmp_path / "plain").write_text(PAGE)
+    assert kp.load(path).records[0] == kp.load(plain).records[0]
+    for damaged in (packed[:-40], packed[:60] + bytes(20) + packed[80:]):
+        path.write_bytes(damaged)
+        with pytest.raises(kp.FormatError, match="cut off or damaged"):
+            kp.load(path)
 
 
 def test_a_trace_with_decimal_commas(tmp_path):

@@ -16,6 +16,7 @@ from support.counters import DURATION
 from support.recordings import profile_of, read
 
 import kernelprof as kp
+from kernelprof.common.outline import as_text
 from kernelprof.export import files as export
 from kernelprof.hardware import derived
 from kernelprof.model.counters import CounterTable
@@ -23,6 +24,7 @@ from kernelprof.model.device import Device
 from kernelprof.model.notice import Notice
 from kernelprof.model.recording import BYTES, SCHEMAS, Recording
 from kernelprof.model.vocabulary import COPY_KINDS, MEMORY_KINDS, MEMSET, STYLES
+from kernelprof.rules.outline import brief_outline
 from kernelprof.rules.registry import all_rules, wanted_metrics
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -212,6 +214,11 @@ def check_advice(advice):
     for item in (*advice, *advice.diagnoses):
         for percent in (item.expected_gain_percent, getattr(item, "speedup_percent", None)):
             assert percent is None or 0 <= percent <= 100, item
+    for finding in advice:
+        low, high = finding.gain_range_percent or (0, 100)
+        assert 0 <= low <= (finding.expected_gain_percent or 0) <= high <= 100, finding
+        assert (finding.change is None) == (finding.fix is None), finding
+    assert not re.search(r"\b(nan|inf)\b", as_text(brief_outline(advice)))
     assert all((finding.saving_ns or 0) >= 0 for finding in advice)
     return {finding.rule for finding in advice}
 
@@ -236,7 +243,7 @@ def test_the_rules_on_any_counters(rounds=600):
         chip = random.choice(CHIPS)
         metrics = any_counters(random, [*wanted_metrics(chip), *derived.INPUTS])
         rules |= check_advice(kp.rules.evaluate(metrics, chip))
-    assert len(rules) == 18
+    assert len(rules) == 27
 
 
 def test_the_rules_on_any_launches(rounds=40):

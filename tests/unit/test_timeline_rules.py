@@ -182,7 +182,9 @@ def test_analyze_prints_and_gates_on_them(tmp_path):
     gate = ("analyze", path, "--fail-on", "optimization", "--rule")
     result = command(*gate, "LaunchBound")
     assert result.returncode == 1
-    assert "At stake: 4.00 ms, 80% of the 5.00 ms traced." in " ".join(result.stdout.split())
+    assert "At stake: at most 4.00 ms, 80% of the 5.00 ms traced." in " ".join(
+        result.stdout.split()
+    )
     assert command(*gate, "LaunchBound", "--kernel", "step").returncode == 1
     assert "No finding from IdleGaps" in command(*gate, "IdleGaps").stdout
     (finding,) = json.loads(command(*gate, "LaunchBound", "--format", "json").stdout)["findings"]

@@ -35,6 +35,8 @@ def test_it_has_all_that_the_released_reader_found(kinds, kind, form):
         kp.load(path).save(path := kinds / "again.kprof")
     expected = json.loads((kinds / "expected.json").read_text())[kind]
     found = contents(recording := read(path))
+    for code in found["compiled"].values():
+        assert code.pop("register_cap") is None
     assert found == expected
     assert [notice.code for notice in recording.notices] == CODES[kind]
 

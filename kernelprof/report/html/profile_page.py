@@ -28,7 +28,7 @@ _MOST_BENCHMARKS = 20
 def _shown(
     kernels: Sequence[KernelStatistics], named: set[str | None], most: int
 ) -> list[KernelStatistics]:
-    """Chooses the largest kernels, and any that an action names."""
+    """Chooses the largest kernels, and any that a step names."""
     largest = {k.name for k in sorted(kernels, key=lambda k: -(k.own_ns or 0))[:most]}
     return [kernel for kernel in kernels if kernel.name in largest or kernel.name in named]
 

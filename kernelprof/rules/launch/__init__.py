@@ -8,7 +8,7 @@ from typing import Self, TypedDict
 
 from kernelprof.hardware.gains import Gains
 from kernelprof.hardware.launch_metrics import CAPABILITY
-from kernelprof.hardware.limits import Limits, Metrics
+from kernelprof.hardware.limits import COMPUTE, MEMORY, Limits, Metrics
 from kernelprof.hardware.work import Work
 from kernelprof.model.finding import SpeedupType
 from kernelprof.model.setting import UNKNOWN, Setting
@@ -17,7 +17,10 @@ from kernelprof.rules.rule import Need
 #: Stands in for an unknown chip, in the rules that do not depend on it.
 ANY_CHIP = (8, 0)
 
-NEEDS = {"compute_capability": Need(CAPABILITY, lambda launch: bool(launch.compute_capability))}
+NEEDS = {
+    "compute_capability": Need(CAPABILITY, lambda launch: bool(launch.compute_capability)),
+    "throughputs": Need((COMPUTE, MEMORY), lambda launch: launch.limits.complete),
+}
 
 
 def cc_of(capability: tuple[int, int] | None) -> int:

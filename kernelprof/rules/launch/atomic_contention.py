@@ -19,6 +19,8 @@ from kernelprof.rules.launch import Launch
 from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix, FollowUp, lacks
 
+NAME, GLOBAL = "AtomicContention", "Global Atomic Contention"
+
 CYCLES_PER_UPDATE = 3
 #: With no unit busier than this, atomics of unknown spread are taken to go to one slice.
 IDLE_PERCENT = 20
@@ -74,7 +76,7 @@ def _global(launch: Launch) -> Iterator[Finding]:
     exposed = 1 - waits.executing if waits else 1
     count = f"{updates:,.0f} atomic updates" if updates else "Atomics"
     yield Finding(
-        title="Global Atomic Contention",
+        title=GLOBAL,
         message=f"{count} of global memory hold the busiest slice of L2 for about {held:.0%} of "
         "the launch, as those to one address take turns.",
         fix=COMBINE_IN_THE_BLOCK,
@@ -102,7 +104,7 @@ def _shared(launch: Launch) -> Iterator[Finding]:
 
 
 @rule(
-    name="AtomicContention",
+    name=NAME,
     order=15,
     optional=[
         *(MEAN_SLICE, BUSIEST_SLICE, *UPDATES, *MISSES),

@@ -24,6 +24,7 @@ BULK_COPIES = (opcode("UTMALDG"), opcode("UBLKCP"), f"sm__pipe_tma_cycles_active
 @rule(
     name="ExposedLoads",
     order=28,
+    needs="throughputs",
     optional=[*work.METRICS, *stalls.METRICS, *BULK_COPIES, limits.SHARED_LOAD],
     triage=work.FIRST_METRICS,
 )

@@ -16,7 +16,7 @@ import math
 from collections.abc import Iterator
 
 from kernelprof.hardware.launch_metrics import BLOCK_SIZE, GRID_SIZE, MULTIPROCESSORS
-from kernelprof.hardware.limits import PER_INSTRUCTION, WAVES
+from kernelprof.hardware.limits import EXECUTION, WAVES
 from kernelprof.hardware.metric_names import SM_CYCLES
 from kernelprof.hardware.occupancy import WARP
 from kernelprof.model.finding import Finding, Skipped
@@ -60,11 +60,16 @@ WHOLE_WAVES = Fix(
 
 def _block_size(launch: Launch, threads: float) -> Finding:
     idle = (1 - threads % WARP / WARP) / math.ceil(threads / WARP)
+    # Full warps do the work in fewer instructions, and hold more of it in the same slots.
+    gains = (
+        launch.gains.less_work(dict.fromkeys(EXECUTION, idle)),
+        launch.gains.more_warps(min(1 / ((1 - idle) or 1), launch.get(WAVES, math.inf))),
+    )
     return Finding(
         title="Block Size",
         message=f"A block size of {threads:.0f} leaves {idle:.0%} of the warps' lanes unused.",
         fix=WHOLE_WARPS,
-        expected_gain_percent=launch.gains.less_work(dict.fromkeys(PER_INSTRUCTION, idle)),
+        expected_gain_percent=None if gains[0] is None else max(gains[0], gains[1] or 0),
         minor=idle < NOTABLE_IDLE and not launch.limits.complete,
         focus_metrics=[BLOCK_SIZE],
         **of_kernel(100 * idle),

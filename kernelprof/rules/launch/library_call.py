@@ -20,11 +20,11 @@ from collections.abc import Iterator
 
 from kernelprof.hardware import tensor_cores
 from kernelprof.hardware.metric_names import DURATION
-from kernelprof.model.finding import Change, Finding
+from kernelprof.model.finding import Change, Finding, Skipped
 from kernelprof.model.library import LibraryKernel
 from kernelprof.rules.launch import Launch
 from kernelprof.rules.registry import rule
-from kernelprof.rules.rule import Fix
+from kernelprof.rules.rule import Fix, does_not_apply
 
 NAME = "LibraryCall"
 
@@ -140,8 +140,10 @@ def _faults(kernel: LibraryKernel, launch: Launch) -> Iterator[tuple[str, str, F
 
 
 @rule(name=NAME, order=5, optional=[DURATION], triage=())
-def check(launch: Launch) -> Iterator[Finding]:
+def check(launch: Launch) -> Iterator[Finding | Skipped]:
     if kernel := launch.setting.library:
         for title, what, fix in _faults(kernel, launch):
             message = f"By its name, this kernel of {kernel.library} {what}."
             yield Finding(title=title, message=message, fix=fix)
+    else:
+        yield does_not_apply()

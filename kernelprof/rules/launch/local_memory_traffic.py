@@ -19,6 +19,7 @@ NOTABLE_SHARE = 0.1
 @rule(
     name="LocalMemoryTraffic",
     order=35,
+    metrics=LOCAL_SECTORS,
     optional=[*SECTORS.values(), L2_SECTORS, *limits.METRICS],
     triage=LOCAL_SECTORS,
 )

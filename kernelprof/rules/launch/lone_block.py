@@ -18,11 +18,11 @@ from kernelprof.rules.registry import rule
 NEEDED = (BLOCK_LIMITS["warps"], BLOCK_SIZE, WAVES, ACHIEVED)
 
 
-@rule(name="LoneBlock", order=75, optional=NEEDED, triage=[ACHIEVED])
+@rule(name="LoneBlock", order=75, metrics=NEEDED, triage=[ACHIEVED])
 def check(launch: Launch) -> Iterator[Finding]:
-    blocks, threads, waves, achieved = map(launch.get, NEEDED)
+    blocks, threads, waves, achieved = (launch[name] for name in NEEDED)
     # A product's tile goes with its block, so a smaller one would load more.
-    if blocks == 1 and threads and achieved and (waves or 0) >= 2 and not launch.work.is_product:
+    if blocks == 1 and achieved and waves >= 2 and not launch.work.is_product:
         yield Finding(
             title="One Block per Multiprocessor",
             message=f"Only one block of {threads:.0f} threads fits on a multiprocessor, which "

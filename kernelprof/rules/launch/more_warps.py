@@ -41,7 +41,9 @@ HOLD_LESS = Fix(
     "use less {what}",
     "One more block fits only with {needs}. Shrink the tiles, or keep fewer values alive at once.",
     change="occupancy",
+    numba="use 32-bit types, and a smaller shape or dtype in cuda.shared.array.",
     triton="use smaller tiles, or lower num_stages.",
+    cuda="reduce the __shared__ arrays and the launch's shared bytes, and unroll less.",
 )
 
 

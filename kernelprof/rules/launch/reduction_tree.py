@@ -46,12 +46,13 @@ SUM_BEFORE_THE_TREE = Fix(
     kinds=("load",),
 )
 
-_ON_CHIP = (limits.L1, limits.OTHER_COMPUTE, *limits.PER_INSTRUCTION)
+_ON_CHIP = (limits.L1, *limits.EXECUTION)
 
 
 @rule(
     name="ReductionTree",
     order=26,
+    needs="throughputs",
     optional=[*work.METRICS, *stalls.METRICS],
     triage=work.FIRST_METRICS,
     follow_ups=[FollowUp([work.SHARED_LOADS, work.ADDRESS_PIPE], limits.SHARED_MATTERS)],

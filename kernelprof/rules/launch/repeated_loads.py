@@ -75,6 +75,7 @@ def _message(launch: Launch, unit: limits.Unit) -> str:
 @rule(
     name="RepeatedLoads",
     order=25,
+    needs="throughputs",
     optional=work.METRICS,
     triage=work.FIRST_METRICS,
 )

@@ -125,6 +125,7 @@ def _counts(launch: Launch) -> Iterator[tuple[_Operation, float]]:
 @rule(
     name="SlowArithmetic",
     order=27,
+    needs="throughputs",
     optional=[*work.METRICS, *_METRICS, CONVERSIONS],
     triage=[*work.FIRST_METRICS, CONVERSIONS],
 )

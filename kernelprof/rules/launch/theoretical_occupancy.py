@@ -26,6 +26,7 @@ from kernelprof.hardware.metric_names import BLOCK_LIMITS
 from kernelprof.hardware.occupancy import (
     ARCHITECTURES,
     MOST_BLOCK_THREADS,
+    MOST_REGISTERS,
     Demand,
     Occupancy,
     calculate,
@@ -61,15 +62,18 @@ _LIMITERS = {
     BLOCK_LIMITS["warps"]: "warp slots",
 }
 _SLOTS = (BLOCK_LIMITS["blocks"], BLOCK_LIMITS["warps"])
+_MOST_SHARED_BYTES = 1 << 20
 _calculate = functools.lru_cache(maxsize=1024)(calculate)
 
 
 def _remedy(launch: Launch, occupancy: float, limiters: list[str], blocks: float) -> Remedy | None:
     capability, code = launch.compute_capability, launch.setting.code
-    threads, registers, shared = map(launch.get, (BLOCK_SIZE, REGISTERS, SHARED_BYTES))
-    if capability in ARCHITECTURES and threads and registers and shared is not None:
-        own_bytes = max(0, int(shared) - reserved_shared_bytes(capability))
-        demand = Demand(int(threads), int(registers), own_bytes)
+    threads, registers, shared = (
+        int(launch.get(it, -1)) for it in (BLOCK_SIZE, REGISTERS, SHARED_BYTES)
+    )
+    is_known = 0 < threads <= MOST_BLOCK_THREADS and 0 < registers <= MOST_REGISTERS
+    if capability in ARCHITECTURES and is_known and 0 <= shared < _MOST_SHARED_BYTES:
+        demand = Demand(threads, registers, max(0, shared - reserved_shared_bytes(capability)))
         found = _calculate(capability, demand, (code and code.most_threads) or MOST_BLOCK_THREADS)
         if found.active_blocks == blocks:
             is_product = launch.work.is_product or bool(code and code.mix.get("tensor"))

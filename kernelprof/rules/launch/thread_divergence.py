@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator
 
 from kernelprof.hardware.launch_metrics import BLOCK_SIZE
-from kernelprof.hardware.limits import PER_INSTRUCTION
+from kernelprof.hardware.limits import EXECUTION
 from kernelprof.hardware.occupancy import WARP
 from kernelprof.model.finding import Finding
 from kernelprof.rules.launch import Launch, weighted
@@ -50,7 +50,7 @@ def check(launch: Launch) -> Iterator[Finding]:
         if launch.work.has_idle_tail:
             message += " Those are the idle warps of a reduction, which do not diverge."
         can_fix = threads / lanes < FEW_THREADS / WARP and not launch.work.has_idle_tail
-        gain = launch.gains.less_work(dict.fromkeys(PER_INSTRUCTION, diverged)) if can_fix else None
+        gain = launch.gains.less_work(dict.fromkeys(EXECUTION, diverged)) if can_fix else None
         yield Finding(
             title="Thread Divergence",
             message=message,

@@ -8,10 +8,11 @@ get no gain. The gain is that of three quarters fewer instructions, which is usu
 from collections.abc import Iterator
 
 from kernelprof.hardware.opcode_counts import DEBUG_BUILD, PER_OPCODE, opcode
-from kernelprof.model.finding import Finding
+from kernelprof.model.finding import Finding, Skipped
 from kernelprof.rules.code.debug_build import OPTIMISE
 from kernelprof.rules.launch import Launch
 from kernelprof.rules.registry import rule
+from kernelprof.rules.rule import does_not_apply
 
 NAME = "UnoptimisedCode"
 
@@ -38,7 +39,7 @@ def _sign(launch: Launch) -> str | None:
     optional=[DEBUG_BUILD, PER_OPCODE, MOVES, GENERIC_LOADS, *TYPED_ACCESSES],
     triage=(),
 )
-def check(launch: Launch) -> Iterator[Finding]:
+def check(launch: Launch) -> Iterator[Finding | Skipped]:
     if sign := _sign(launch):
         yield Finding(
             title="Debug Build",
@@ -48,3 +49,5 @@ def check(launch: Launch) -> Iterator[Finding]:
             fix=OPTIMISE,
             expected_gain_percent=launch.gains.fewer_instructions(NEEDLESS_SHARE),
         )
+    elif not launch.setting.code and PER_OPCODE not in launch:
+        yield does_not_apply()

@@ -31,6 +31,7 @@ USE_TENSOR_CORES = Fix(
 @rule(
     name="UnusedTensorCores",
     order=29,
+    needs="throughputs",
     optional=[*work.METRICS, *tensor_cores.COUNTERS],
     triage=work.FIRST_METRICS,
     # Where they are used, these place the kernel on the roofline.

@@ -7,12 +7,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from kernelprof.analysis.analysis import Analysis
 from kernelprof.analysis.framework import framework
 from kernelprof.analysis.timeline import Timeline
-from kernelprof.analysis.usage import Usage
+from kernelprof.analysis.usage import Breakdown, Usage
 from kernelprof.model.finding import Finding
 from kernelprof.model.language import Language
 from kernelprof.rules.advice import Advice
 from kernelprof.rules.checker import Checker, Coverage, run_rules
 from kernelprof.rules.rule import Rule, fix_text
+from kernelprof.rules.steps import Step
 from kernelprof.rules.timeline import Job, with_time_at_stake
 
 #: A profile with less work is of a few kernels, and nobody misses its timeline.
@@ -21,6 +22,12 @@ NOTABLE_ITEMS = 50
 MOST_DOUBTFUL_SHARE = 0.02
 #: Other toolkits record too little of a program, so they are checked only if a rule is named.
 _TRACING_TOOLKITS = ("cupti", "nsys", "pytorch")
+
+_COPY_LESS = (
+    "Keep data on the GPU between kernels, make it there where you can, and send narrower types."
+)
+_COPY_RULES = ("PageableCopies", "SmallCopies", "ImplicitCopies")
+_LEAST_COPYING = 0.1
 
 #: What the rules found in one stretch of a timeline.
 Stretch = tuple[list[Finding], Coverage]
@@ -55,7 +62,20 @@ def advise_on_timelines(
         (finding.replace(fix=fix_text(finding, language)) for finding in findings),
         skipped,
         checked=[*each.checked, *whole.checked],
+        steps=() if named else _copying(findings, analysis.timelines.breakdown()),
     )
+
+
+def _copying(findings: Sequence[Finding], spent: Breakdown) -> Iterator[Step]:
+    """Copies can take most of the time with no fault that a rule would find."""
+    is_explained = any(finding.rule in _COPY_RULES for finding in findings)
+    if not is_explained and spent.copies_ns > max(
+        spent.kernels_ns, _LEAST_COPYING * spent.total_ns
+    ):
+        why = f"For {spent.copies_ns / spent.total_ns:.0%} of the time, only copies run."
+        yield Step(
+            "Copy less", why, _COPY_LESS, "other", scope="timeline", at_stake_ns=spent.copies_ns
+        )
 
 
 def _check_stretch(rules: Sequence[Rule], timeline: Timeline) -> Stretch:
