@@ -5,6 +5,7 @@ WHEELS ?= .whl
 GPU_PYTHON ?= 3.12
 GPU_PLATFORMS ?= $(patsubst %,manylinux%_x86_64,_2_28 _2_27 _2_17 2014)
 REPORTS ?= ../shared/data/ncu
+FIXES ?= ../shared/data/fixes
 TRACES ?= ../shared/data/traces
 BIN = $(VENV)/bin
 NATIVE = setup.py pyproject.toml $(shell find csrc -type f)
@@ -37,6 +38,7 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/analysis.py $(REPORTS)
 	$(BIN)/python benchmarks/passes.py $(REPORTS)
+	$(BIN)/python benchmarks/fixes.py $(FIXES)
 	$(BIN)/python benchmarks/stats.py --traces $(TRACES) $(if $(HTA),--hta $(HTA))
 	$(BIN)/python benchmarks/large_profiles.py $(if $(RELEASED),--released $(RELEASED))
 	$(BIN)/python tests/standin/run.py $(BIN)/python benchmarks/streaming.py

@@ -61,15 +61,16 @@ class Gains:
         }
 
     @cached_property
-    def _waits(self) -> list[tuple[float, dict[Unit, float]]]:
-        """Each share of the waiting, and the part that each unit has in it."""
+    def _waits(self) -> dict[Unit, float]:
+        """The share of the waiting that is for each unit. The busier one has far more of it."""
         measured, busy = stalls.waits(self._metrics), self._busy
-        found = []
+        parts = dict.fromkeys(busy, 0.0)
         for share, units in zip(measured, _WAITED_FOR, strict=True) if measured else [(1, busy)]:
-            weights = {unit: busy[unit] ** 2 for unit in units if unit in busy}
-            if total := sum(weights.values()):
-                found.append((share, {unit: it / total for unit, it in weights.items()}))
-        return found
+            weights = [(unit, busy[unit] ** 2) for unit in units if busy.get(unit)]
+            total = sum(weight for _, weight in weights)
+            for unit, weight in weights:
+                parts[unit] += share * weight / total
+        return parts
 
     def _stated(self, left: float, busiest: float) -> float | None:
         """The gain if a fraction of the time is `left`, and the `busiest` unit has that load."""
@@ -79,21 +80,16 @@ class Gains:
         return 0.0 if most < limits.WORTHWHILE_PERCENT else None
 
     def _after(self, relief: Relief, waiting: float) -> tuple[float, float]:
-        chains = (1 - waiting) * (
-            1
-            - sum(
-                share * parts[unit] * spared
-                for share, parts in self._waits
-                for unit, spared in relief.items()
-                if unit in parts
-            )
-        )
-        before = after = busiest = 0.0
+        before = after = busiest = shortened = 0.0
         for unit, busy in self._busy.items():
             before += busy**OVERLAP
-            busy *= 1 - relief.get(unit, 0)
+            if spared := relief.get(unit):
+                busy *= 1 - spared
+                shortened += self._waits[unit] * spared
             after += busy**OVERLAP
-            busiest = max(busiest, busy)
+            if busy > busiest:
+                busiest = busy
+        chains = (1 - waiting) * (1 - shortened)
         unexplained = max(0.0, 1 - before)
         left = (after + unexplained * max(0, chains) ** OVERLAP) / (before + unexplained)
         return left ** (1 / OVERLAP), busiest
