@@ -158,7 +158,9 @@ def _lead(
     if state.fix in (MEASURE_AGAIN, FEWER_LAUNCHES, FUSE_IN_THE_GRAPH):
         return None, state.fix
     if launch.setting.library:
-        lead = _likeliest(findings, None)
+        lead = _likeliest(
+            findings, callers_fix(state.fix, launch) if state.bound == "launch" else None
+        )
         return lead, fix_of(findings[lead]) if lead else callers_fix(state.fix, launch)
     if fixable and state.bound in (None, "compute", "latency"):
         return (fixable.rule, fixable.title), fix_of(fixable)

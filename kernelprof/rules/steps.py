@@ -9,7 +9,7 @@ from kernelprof.hardware.limits import WORTHWHILE_PERCENT
 from kernelprof.model.finding import Change, Diagnosis, Finding
 from kernelprof.rules.timeline import AT_STAKE
 
-#: A step that touches less of the kernels' time than this is left out.
+#: A step that touches less of the kernels' time than this, or of another's, is left out.
 LEAST_SHARE = 0.02
 #: For ranking alone, a fix with no estimate is taken to save this share of the time at stake.
 UNKNOWN_SHARE = 1 / 3
@@ -158,5 +158,6 @@ def rank_steps(
     first += (_of_finding(it, None) for it in fixable if it.scope in ("timeline", "cpu"))
     groups = first, _further_steps(fixable, totals, first)
     steps = [step for group in groups for step in sorted(group, key=_worth, reverse=True)]
-    least = LEAST_SHARE * sum(total or 0 for total in totals.values())
+    kernels_ns = sum(total or 0 for total in totals.values())
+    least = LEAST_SHARE * max([kernels_ns, *(it.at_stake_ns or 0 for it in steps)])
     return [it for it in steps if it.at_stake_ns is None or it.at_stake_ns >= least]

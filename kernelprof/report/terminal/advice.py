@@ -12,6 +12,7 @@ from kernelprof.report.terminal.console import print_heading, print_prose
 from kernelprof.rules.advice import Advice
 from kernelprof.rules.outline import brief_outline
 
+_FROM_NSIGHT = "Nsight Compute's `--set full` records most metrics, and `--metrics` any."
 _STYLES = {
     "note": "yellow",
     "detail": "dim",
@@ -47,15 +48,17 @@ def print_brief(console: Console, advice: Advice, how_to_see_all: str) -> None:
     if advice.skipped:
         parts.append(f"{counted(len(advice.skipped), 'rule', 'rules')} skipped for lack of metrics")
     if parts:
+        more = (
+            f" {_FROM_NSIGHT}" if advice.skipped and advice.is_nsights and not advice.notes else ""
+        )
         console.print()
-        print_prose(console, f"{how_to_see_all} shows {' and '.join(parts)}.", "dim")
+        print_prose(console, f"{how_to_see_all} shows {' and '.join(parts)}.{more}", "dim")
 
 
 def print_advice(console: Console, advice: Advice, everything: bool = False) -> None:
     print_outline(console, advice.outline(everything))
     if advice.skipped and advice.is_nsights:
-        how = "Nsight Compute's `--set full` records most metrics, and `--metrics` any."
-        print_prose(console, how, indent=2)
+        print_prose(console, _FROM_NSIGHT, indent=2)
     elif advice.skipped and not advice.notes:
         how = 'metrics="advice" (--metrics advice) reads all that a GPU has.'
         print_prose(console, how, indent=2)
