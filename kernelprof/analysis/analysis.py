@@ -14,6 +14,7 @@ from kernelprof.analysis.callers import Cause, causes
 from kernelprof.analysis.database import Database
 from kernelprof.analysis.executors import Cluster, Executor, Local
 from kernelprof.analysis.kernels import Kernels
+from kernelprof.analysis.lines import Lines
 from kernelprof.analysis.memory import DeviceMemory, merge_peaks, peaks
 from kernelprof.analysis.sampled import Choice, choose_launches
 from kernelprof.analysis.scans import Scans
@@ -152,6 +153,10 @@ class Analysis:
         counted = set(self.facts.counters.launches.tolist())
         records = {row: it for row, it in self.chosen_records.items() if row not in counted}
         return company.company(self.scans, records)
+
+    @cached_property
+    def lines(self) -> Lines:
+        return Lines(self.scans, self.facts, self.kernels.identities)
 
     @cached_property
     def timelines(self) -> Timelines:

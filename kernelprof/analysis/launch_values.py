@@ -4,18 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kernelprof.analysis.analysis import Analysis
 from kernelprof.analysis.company import Company
 from kernelprof.analysis.framework import caller_of, framework
 from kernelprof.analysis.identity import matching
+from kernelprof.analysis.instruction_sums import shape_of
 from kernelprof.analysis.sampled import Choice
 from kernelprof.hardware import derived, launch_metrics
 from kernelprof.hardware.metric_names import DURATION
 from kernelprof.model.compiled import CompiledKernel
 from kernelprof.model.language import Language, language_of_symbol
 from kernelprof.model.library import LibraryKernel, library_kernel
+from kernelprof.model.lines import KernelLines
 from kernelprof.model.setting import UNKNOWN, Setting
 
 #: Two launches whose times differ by more than this did different work.
@@ -38,6 +40,9 @@ class Sample(NamedTuple):
     #: It was replayed for counters, and none has a value.
     failed: bool = False
     setting: Setting = UNKNOWN
+    #: The kernel's measured lines, and whether they are of launches of this grid and block.
+    lines: KernelLines | None = None
+    has_own_lines: bool = False
 
 
 class Kernel(NamedTuple):
@@ -78,6 +83,7 @@ class LaunchValues:
         """Looks up only the counters that are `wanted`."""
         self.gaps = Gaps()
         self._analysis, self._facts = analysis, analysis.facts
+        self._lines: dict[str, dict[Any, KernelLines]] = {}
         counters = self._facts.counters
         self._devices = {device.index: device for device in self._facts.devices}
         column_of = {name: column for column, name in enumerate(counters.names)}
@@ -94,7 +100,9 @@ class LaunchValues:
     def kernels(self, globs: Sequence[str], language: Language | None) -> Iterator[Kernel]:
         """The GPU kernels that match any of `globs`, if there are any."""
         choices = {choice.kernel: choice for choice in self._analysis.chosen_launches}
-        for kernel in matching(list(choices), globs):
+        chosen = matching(list(choices), globs)
+        self._lines = self._analysis.lines.by_shape(chosen)
+        for kernel in chosen:
             known = self._facts.languages.get(kernel.name)
             known = known or language_of_symbol((*kernel.symbols, kernel.name)[0])
             is_own = kernel.name in self._facts.sources or known == "numba"
@@ -118,18 +126,26 @@ class LaunchValues:
             self.gaps.failed.append(name)
         elif choice.lacks_counters:
             (self.gaps.some_counters if choice.rows[1:] else self.gaps.counters).append(name)
+        samples = [self._sample(name, row, row in choice.failed, setting) for row in choice.rows]
+        if lines := self._lines.get(full_name):
+            samples = [self._with_lines(sample, lines) for sample in samples]
         return Kernel(
             name,
             language,
             choice.launches,
             choice.total_ns,
-            [self._sample(name, row, row in choice.failed, setting) for row in choice.rows],
+            samples,
             choice.weights,
             choice.typical,
             setting.code,
             full_name,
             library,
         )
+
+    def _with_lines(self, sample: Sample, by_shape: dict[Any, KernelLines]) -> Sample:
+        record = self._analysis.chosen_records[sample.row or 0]
+        own = by_shape.get(shape_of(record["grid"], record["block"]))
+        return sample._replace(lines=own or next(iter(by_shape.values())), has_own_lines=bool(own))
 
     def _measured(self, row: int) -> dict[str, float]:
         if (own := self._value_row.get(row)) is None:

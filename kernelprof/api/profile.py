@@ -27,7 +27,12 @@ if TYPE_CHECKING:
         RegionStatistics,
     )
     from kernelprof.report.html.page import Budget, Page
+    from kernelprof.report.lines import MeasuredLines
     from kernelprof.rules.advice import Advice
+
+
+def _listed(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
 
 
 class Profile(Reportable):
@@ -162,10 +167,26 @@ class Profile(Reportable):
         """
         from kernelprof.rules.engine import advise
 
-        kernels, rules = (
-            [given] if isinstance(given, str) else list(given or ()) for given in (kernel, rule)
-        )
-        return advise(self._inspected(), kernels, rules, language, timeline)
+        return advise(self._inspected(), _listed(kernel), _listed(rule), language, timeline)
+
+    def lines(
+        self,
+        kernel: str | Iterable[str] = (),
+        *,
+        launch: int | None = None,
+        source: str | os.PathLike[str] | None = None,
+    ) -> MeasuredLines:
+        """Each source line's share of the samples, and the share that it caused; print it.
+
+        It needs `lines=True`, or a report of Nsight Compute's with source counters. `kernel`
+        (globs) narrows it, and so does `launch`, an index into `records`. `source` is a folder in
+        which to look for files whose text the profile lacks.
+        """
+        from kernelprof.formats.source_text import SourceFolder
+        from kernelprof.report.lines import MeasuredLines
+
+        folder = None if source is None else SourceFolder(checked_path(source))
+        return MeasuredLines(self._analysis.lines.of_kernels(_listed(kernel), launch, folder))
 
     def summary(self, file: TextIO | None = None) -> None:
         """Print where the time went, to standard output unless `file` is given."""

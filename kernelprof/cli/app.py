@@ -24,6 +24,8 @@ _COMMANDS = {
     "stats": "Summarise the kernels, copies, API calls and regions of profiles. It needs no GPU.",
     "analyze": "Say what bounds each kernel and the whole program, and what to change. It needs "
     "no GPU.",
+    "lines": "Show the source lines at which warps were seen, and those that made them wait. It "
+    "needs no GPU.",
     "diff": "Say whether each kernel got faster or slower, and why. It needs no GPU.",
     "query": "Run SQL over the tables of profiles. It needs no GPU.",
     "inspect": "Compile a kernel, and point at the lines that will make it slow. It needs no GPU.",

@@ -62,6 +62,12 @@ def declare_part(parser: ArgumentParser) -> None:
     parser.add_argument("--window", type=int, metavar="N", help="only this window of a .kprof")
 
 
+def declare_source(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--source", type=Path, metavar="FOLDER", help="where to find source that the profile lacks"
+    )
+
+
 def declare_scheduler(parser: ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="read the files on a Dask cluster")
 

@@ -2,22 +2,17 @@
 
 import linecache
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from kernelprof.compiled.build import Build
-from kernelprof.compiled.listing import Listing, Place
+from kernelprof.compiled.listing import Listing
 from kernelprof.compiled.tallies import Tallies
 from kernelprof.model.compiled import SourceLine
+from kernelprof.model.lines import LIBRARY_FILE, Place
 
 #: A longer stretch that made no code is left out of a listing.
 _LONGEST_GAP = 8
-
-_LIBRARY = re.compile(
-    r"[/\\](site|dist)-packages[/\\]|/triton/language/|"
-    r"/cuda[-\d.]*/(bin/\.\./|targets/[\w-]+/)+include/|^/usr/(local/cuda[-\d.]*/)?include/|^__nv_"
-)
 
 
 class Lines:
@@ -48,7 +43,7 @@ class Lines:
             # The compiler puts a folder before a name such as <string>.
             if own and (file == own or file == os.path.abspath(own)):
                 file = own
-            if number and (file == own or not _LIBRARY.search(file)):
+            if number and (file == own or not LIBRARY_FILE.search(file)):
                 return file, number
         return places[-1] if places and symbol == self._kernel else None
 

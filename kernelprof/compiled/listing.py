@@ -13,11 +13,9 @@ from typing import NamedTuple
 from cuda.pathfinder import find_nvidia_binary_utility
 
 from kernelprof.common.errors import FormatError, ToolkitError
+from kernelprof.model.lines import Place
 
 INSTALL = "Install kernelprof's inspect extra, or set CUDA_HOME to a CUDA toolkit"
-
-#: A file, and a line in it.
-Place = tuple[str, int]
 
 _INSTRUCTION = re.compile(r"/\*[0-9a-f]+\*/\s+(@\S+\s+)?([A-Z][\w.]*)\s*(.*?)\s*(\(\*.*\*\))?\s*;$")
 _PLACE = re.compile(r'(?:File|inlined at) "(.*?)", line (\d+)')

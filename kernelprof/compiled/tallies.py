@@ -6,16 +6,16 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from kernelprof.compiled import opcodes
-from kernelprof.compiled.listing import Function, Listing, Place
+from kernelprof.compiled.listing import Function, Listing
 from kernelprof.compiled.loops import in_loops
 from kernelprof.compiled.values import follow
+from kernelprof.hardware import opcodes
 from kernelprof.model.compiled import Kind, Mark
+from kernelprof.model.lines import COMPILERS_ROUTINE, Place
 
 #: Sine and cosine keep no more than this on the stack.
 _TRIG_STACK_BYTES = 64
 
-_ROUTINE = re.compile(r"(^|\$)__(cuda_sm|internal_|nv_)")
 _DIVISION = re.compile(r"__cuda_sm\d+_(div|rem)_[su]64")
 _DIVIDING = re.compile(r"//|[/%]|\bdivmod\b")
 _FIXED_PLACE = re.compile(r"\[R1(\+-?0x\w+)?\]")
@@ -69,7 +69,7 @@ class Tallies:
 
     def _count(self, function: Function, is_called_in_loop: bool) -> None:
         flows, loops = follow(self._listing, self._kernel, function), self._loops(function.symbol)
-        is_routine = bool(_ROUTINE.search(function.symbol))
+        is_routine = bool(COMPILERS_ROUTINE.search(function.symbol))
         self.keeps_float64_in_memory |= flows.keeps_float64_in_memory and not is_routine
         self.takes_float64_argument |= flows.takes_float64_argument
         for index, instruction in enumerate(function.instructions):

@@ -8,8 +8,8 @@ import enum
 import re
 from dataclasses import dataclass, field
 
-from kernelprof.compiled import opcodes
 from kernelprof.compiled.listing import Function, Instruction, Listing
+from kernelprof.hardware import opcodes
 
 _REGISTER = re.compile(r"\b(U?R)(\d+)")
 _CONSTANT = re.compile(r"c\[0x(\w+)\]\[(.*?)\]")

@@ -7,6 +7,36 @@ from typing import NamedTuple
 LATENCY = "smsp__average_warp_latency_per_inst_issued.ratio"
 
 
+#: What a sampled warp was doing, by NVIDIA's name for it.
+_IN_WORDS = {
+    "selected": "issuing",
+    "not_selected": "waiting its turn to issue",
+    "long_scoreboard": "waiting for global or local memory",
+    "short_scoreboard": "waiting for shared memory or a slow unit",
+    "wait": "waiting for the instruction before",
+    "barrier": "waiting at a barrier",
+    "membar": "waiting at a memory fence",
+    "drain": "waiting for stores to finish",
+    "lg_throttle": "queueing for global or local memory",
+    "mio_throttle": "queueing for shared memory or the load/store unit",
+    "tex_throttle": "queueing for the texture or float64 unit",
+    "math_pipe_throttle": "queueing for a busy arithmetic pipe",
+    "branch_resolving": "waiting for a branch",
+    "no_instructions": "waiting for instructions to be fetched",
+    "no_instruction": "waiting for instructions to be fetched",
+    "imc_miss": "waiting for constants",
+    "dispatch_stall": "held by the dispatcher",
+    "sleeping": "sleeping",
+    "gmma": "waiting for the tensor cores",
+    "warpgroup_arrive": "waiting for the tensor cores",
+    "misc": "stalled for other reasons",
+}
+
+
+def in_words(reason: str) -> str:
+    return _IN_WORDS.get(reason, f"stalled on {reason}")
+
+
 def stall(reason: str) -> str:
     """The metric of those of the cycles that a warp is stalled for that reason."""
     return f"smsp__average_warps_issue_stalled_{reason}_per_issue_active.ratio"

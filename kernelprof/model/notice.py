@@ -22,6 +22,8 @@ Code = Literal[
     "no_counters",
     "missing_counters",
     "missing_samples",
+    "no_lines",
+    "missing_lines",
     "not_inspected",
     # How it was measured.
     "fallback",

@@ -79,6 +79,8 @@ class Fix(str):
     change: Change
     #: The kinds of instruction that it is about. A finding is placed at the lines that have them.
     kinds: tuple[Kind, ...]
+    #: Where lines were measured, a pattern for opcodes and subroutines that is used instead.
+    culprits: str
 
     def __new__(
         cls,
@@ -87,6 +89,7 @@ class Fix(str):
         *,
         change: Change = "other",
         kinds: tuple[Kind, ...] = (),
+        culprits: str = "",
         **examples: str,
     ) -> Self:
         """`how` holds in any language. Keywords such as numba, cupy and cuda give examples."""
@@ -97,14 +100,16 @@ class Fix(str):
             raise unknown_name("change", str(change), CHANGES)
         fix = super().__new__(cls, how)
         fix.step, fix.how, fix.examples = str(step), str(how), examples
-        fix.change, fix.kinds = change, kinds
+        fix.change, fix.kinds, fix.culprits = change, kinds, culprits
         return fix
 
     def filled(self, **values: object) -> "Fix":
         """The same fix, with one kernel's own values in place of the {fields} of its texts."""
         examples = {language: text.format(**values) for language, text in self.examples.items()}
         step, how = self.step.format(**values), self.how.format(**values)
-        return Fix(step, how, change=self.change, kinds=self.kinds, **examples)
+        return Fix(
+            step, how, change=self.change, kinds=self.kinds, culprits=self.culprits, **examples
+        )
 
     def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
         return self.step, self.how

@@ -26,7 +26,11 @@ _MESSAGES = {
     "Value": {1: "bytes text", 2: "float f32", 3: "double f64", 4: "uint32 u32", 5: "uint64 u64"},
     "Instance": {1: "Value key", 2: "Value value"},
     "Metric": {1: "uint32 name", 2: "Value value", 3: "bytes[] instances"},
-    "Source": {1: "uint64 id", 4: "bytes binary"},
+    "Source": {1: "uint64 id", 4: "bytes binary", 8: "Files files", 9: "Functions functions"},
+    "Files": {1: "File[] files"},
+    "File": {1: "bytes path", 2: "bytes text"},
+    "Functions": {1: "Function[] functions"},
+    "Function": {1: "bytes symbol", 2: "uint64 address"},
     "SourceReference": {1: "uint64 id"},
     # Declared as one message, a kernel's metrics are merged, which gathers each field in a list.
     "MergedKernel": {13: "MergedMetrics metrics"},

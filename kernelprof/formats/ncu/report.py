@@ -7,6 +7,7 @@ message after its length as a little-endian uint32.
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,6 +18,7 @@ from kernelprof.common.errors import FormatError
 from kernelprof.common.input_limits import MOST_MESSAGE_BYTES, LimitError
 from kernelprof.formats.ncu import launches as ncu_launches
 from kernelprof.formats.ncu.messages import message_class
+from kernelprof.formats.ncu.sources import Sources
 from kernelprof.formats.ncu.values import DamagedError, Values, text
 from kernelprof.hardware.opcode_counts import DEBUG_BUILD, DEBUG_SECTION
 from kernelprof.model.language import Language
@@ -75,11 +77,14 @@ def _read_report(path: Path, cursor: _Cursor) -> Recording:
     values = Values([text(name) for header, _ in blocks for name in header.table.strings])
     from_python: set[int] = set()
     for_debugging: set[int] = set()
-    launches, modules, unmangled, pid = [], [], {}, None
+    sources = Sources()
+    launches: list[dict[str, Any]] = []
+    modules, unmangled, pid = [], {}, None
     for header, start in blocks:
         pid = header.process.pid or pid
         payload = _Cursor(cursor.stream, start, start + header.payload_size)
         for source in (payload.read("Source") for _ in range(header.sources)):
+            sources.add_source(source)
             if b".py\0" in source.binary:
                 from_python.add(source.id)
             if f"{DEBUG_SECTION}\0".encode() in source.binary:
@@ -87,7 +92,10 @@ def _read_report(path: Path, cursor: _Cursor) -> Recording:
         for _ in range(header.kernels):
             raw = payload.raw()
             kernel = message_class("ShallowKernel").FromString(raw)
-            launches.append(_launch(kernel, pid, values.add(raw, kernel)))
+            device_name, per_instruction = values.add(raw, kernel)
+            launch = _launch(kernel, pid, device_name)
+            sources.add_launch(launch, len(launches), kernel.source.id, per_instruction)
+            launches.append(launch)
             modules.append(kernel.source.id)
             if not kernel.symbol.startswith(b"_Z"):
                 unmangled[launches[-1]["name"]] = kernel.source.id
@@ -100,7 +108,9 @@ def _read_report(path: Path, cursor: _Cursor) -> Recording:
         name: "triton" for name, source in unmangled.items() if source in from_python
     }
     values.mark(DEBUG_BUILD, [row for row, it in enumerate(modules) if it in for_debugging])
-    return ncu_launches.recording(launches, values.table(), ncu_launches.unread(others), languages)
+    notices = [*ncu_launches.unread(others), *sources.tables.notices]
+    recording = ncu_launches.recording(launches, values.table(), notices, languages)
+    return replace(recording, **sources.tables.tables())
 
 
 def _blocks(cursor: _Cursor) -> Iterator[tuple[Any, int]]:

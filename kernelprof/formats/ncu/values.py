@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernelprof.common.columns import Array
+from kernelprof.formats.instruction_tables import is_per_instruction
 from kernelprof.formats.ncu.messages import message_class
 from kernelprof.hardware import opcode_counts
 from kernelprof.model.counters import CounterTable, is_plausible, unmeasured
 
 _DEVICE_NAME = "device__attribute_display_name"
+FUNCTION_ADDRESSES = "launch__function_pcs"
 _NUMBERS = ("f32", "f64", "u32", "u64")
 
 
@@ -31,6 +33,8 @@ class _Layout(NamedTuple):
     per_opcode: int | None
     with_modifiers: int | None
     device_name: int | None
+    #: By name, those that tell of single instructions.
+    per_instruction: dict[str, int]
 
 
 def text(raw: bytes) -> str:
@@ -42,15 +46,22 @@ def _value(metric: bytes) -> Any:
     return message_class("Metric").FromString(metric).value
 
 
+def instances(metric: bytes) -> tuple[list[Any], list[Any]]:
+    """The key of each of a metric's instances, and its value."""
+    raw = message_class("Metric").FromString(metric).instances
+    parsed = list(map(message_class("Instance").FromString, raw))
+    return [it.key for it in parsed], [
+        max(getattr(it.value, kind) for kind in _NUMBERS) for it in parsed
+    ]
+
+
 def _by_opcode(metric: bytes) -> tuple[tuple[bytes, ...], Array]:
     merged = message_class("MergedInstances").FromString(metric).instances
     opcodes = tuple(merged.key.text)
     counts = merged.value.u64 or merged.value.f64
     if len(counts) != len(opcodes):  # they differ in type, or some lack a value
-        instances = message_class("Metric").FromString(metric).instances
-        parsed = list(map(message_class("Instance").FromString, instances))
-        opcodes = tuple(instance.key.text for instance in parsed)
-        counts = [max(getattr(i.value, kind) for kind in _NUMBERS) for i in parsed]
+        keys, counts = instances(metric)
+        opcodes = tuple(key.text for key in keys)
     return opcodes, np.array(counts, float)
 
 
@@ -65,8 +76,11 @@ class Values:
         self._cells: list[tuple[int, Array, Array]] = []
         self._launches = 0
 
-    def add(self, raw: bytes, kernel: Any) -> str | None:
-        """Takes a kernel result and its ShallowKernel, and returns the name of its device."""
+    def add(self, raw: bytes, kernel: Any) -> tuple[str | None, dict[str, bytes]]:
+        """Takes a kernel result and its ShallowKernel.
+
+        Returns the name of its device, and the metrics that tell of single instructions.
+        """
         merged = message_class("MergedKernel").FromString(raw).metrics
         lists = [getattr(merged.value, kind) for kind in _NUMBERS]
         key = (np.asarray(merged.name).tobytes(), len(merged.value.text), *map(len, lists))
@@ -82,28 +96,30 @@ class Values:
         if layout.with_modifiers is not None:
             self._add_sums(metrics[layout.with_modifiers])
         self._launches += 1
-        return (
-            None if layout.device_name is None else text(_value(metrics[layout.device_name]).text)
-        )
+        device = None if layout.device_name is None else _value(metrics[layout.device_name]).text
+        found = {name: metrics[place] for name, place in layout.per_instruction.items()}
+        return text(device) if device else None, found
 
     def _column(self, name: str) -> int:
         return self._column_of.setdefault(name, len(self._column_of))
 
     def _learn(self, metrics: Any) -> _Layout:
         columns: dict[str, list[int]] = {kind: [] for kind in _NUMBERS}
-        places, valueless = {}, []
+        places, valueless, per_instruction = {}, [], {}
         for place, metric in enumerate(map(message_class("Metric").FromString, metrics)):
             if metric.name >= len(self._names):
                 raise DamagedError(f"the name of metric {metric.name} is missing")
             name, fields = self._names[metric.name], metric.value.ListFields()
             places[name] = place
+            if is_per_instruction(name) or name == FUNCTION_ADDRESSES:
+                per_instruction[name] = place
             if not fields:
                 valueless.append(place)
             elif (kind := fields[0][0].name) in columns:
                 columns[kind].append(self._column(name))
         ordered = np.array([column for kind in _NUMBERS for column in columns[kind]], np.intp)
-        special = opcode_counts.PER_OPCODE, opcode_counts.WITH_MODIFIERS, _DEVICE_NAME
-        return _Layout(ordered, valueless, *map(places.get, special))
+        opcodes = places.get(opcode_counts.PER_OPCODE), places.get(opcode_counts.WITH_MODIFIERS)
+        return _Layout(ordered, valueless, *opcodes, places.get(_DEVICE_NAME), per_instruction)
 
     def _add_opcodes(self, metric: bytes) -> None:
         """Its instances become metrics of their own."""

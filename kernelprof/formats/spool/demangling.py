@@ -26,13 +26,13 @@ sys.exit(max(len(demangle(name)) for name in names) > {MOST_NAME_CHARACTERS})
 """
 
 
+def is_doubtful(name: str) -> bool:
+    return name.startswith("_Z") and len(_REFERENCE.findall(name)) > _HARMLESS_REFERENCES
+
+
 def check_demangling(names: Sequence[str]) -> None:
     """Tries the doubtful ones in a process of their own."""
-    doubtful = [
-        name
-        for name in names
-        if name.startswith("_Z") and len(_REFERENCE.findall(name)) > _HARMLESS_REFERENCES
-    ]
+    doubtful = list(filter(is_doubtful, names))
     if not doubtful or symbols.demangle is str:
         return
     # -P, as the working directory may be the profile's.

@@ -34,6 +34,7 @@ MULTIPLY_INSTEAD = Fix(
     numba="write x * (1 / 12) and x * x, or use @cuda.jit(fastmath=True) for float32.",
     cuda="write x * (1.0 / 12) and x * x; in float32, __fdividef is faster too.",
     kinds=("special",),
+    culprits="FCHK|RCP64H|RSQ64H|(div|rcp|sqrt)_.*f(32|64)|dblrcp|accurate_pow",
 )
 DIVIDE_BY_CONSTANTS = Fix(
     "avoid dividing integers by run-time values",
@@ -44,6 +45,7 @@ DIVIDE_BY_CONSTANTS = Fix(
     triton="pass the divisor as a tl.constexpr.",
     cuda="make the divisor a template argument, or write `i & (n - 1)`.",
     kinds=("special",),
+    culprits="^I2F$|^F2I$|(div|rem)_[su]",
 )
 APPROXIMATE = Fix(
     "use the fast forms of the functions",
@@ -54,6 +56,7 @@ APPROXIMATE = Fix(
     triton="call tl.exp2 and tl.rsqrt.",
     cuda="call __expf and rsqrtf, or compile with --use_fast_math.",
     kinds=("special",),
+    culprits=r"MUFU\.(COS|SIN|EX2|LG2|RSQ|SQRT|TANH)$|sqrt_.*f32|trig_reduction",
 )
 
 

@@ -13,6 +13,7 @@ from kernelprof.model.finding import Diagnosis, Finding, Skipped
 from kernelprof.model.language import Language
 from kernelprof.model.recording import Recording
 from kernelprof.rules.advice import Advice
+from kernelprof.rules.causes import at_cause
 from kernelprof.rules.checker import Checker, Coverage, run_rules
 from kernelprof.rules.diagnosis import Key, diagnose, with_last_resort
 from kernelprof.rules.fitting import fitted
@@ -105,7 +106,13 @@ class KernelChecker:
         if sample.failed and not self._named:  # a note says so, and nothing need be listed
             coverage = Coverage(coverage.checked)
         launch = Launch(sample.metrics, sample.capability, sample.setting)
-        return fitted(run_rules(self.launches.rules, launch, coverage), launch, self._users)
+        found = fitted(run_rules(self.launches.rules, launch, coverage), launch, self._users)
+        if not sample.lines or sample.setting.library:
+            return found
+        return [
+            at_cause(it, sample.lines, sample.has_own_lines and it.rule not in self._users)
+            for it in found
+        ]
 
     def _check_code(self, code: CompiledKernel, language: Language) -> list[Finding]:
         found = run_rules(self.code.rules, code, self.code.coverage)

@@ -34,7 +34,9 @@ CONVERSIONS = ("F2F", "F2I", "I2F", "FRND")
 @functools.cache
 def kind_of(opcode: Opcode) -> Kind:
     name, *modifiers = opcode
-    if (name in CONVERSIONS and "F64" in modifiers) or (name == "MUFU" and "64H" in opcode[1]):
+    if (name in CONVERSIONS and "F64" in modifiers) or (
+        name == "MUFU" and "64H" in "".join(modifiers)
+    ):
         return "fp64"
     if is_move(opcode):
         return "other"

@@ -1,0 +1,1 @@
+"""Cubins, the ELF files that hold kernels' machine code."""
