@@ -39,6 +39,7 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python benchmarks/analysis.py $(REPORTS)
 	$(BIN)/python benchmarks/passes.py $(REPORTS)
 	$(BIN)/python benchmarks/fixes.py $(FIXES)
+	$(BIN)/python benchmarks/lines.py $(FIXES)/..
 	$(BIN)/python benchmarks/stats.py --traces $(TRACES) $(if $(HTA),--hta $(HTA))
 	$(BIN)/python benchmarks/large_profiles.py $(if $(RELEASED),--released $(RELEASED))
 	$(BIN)/python tests/standin/run.py $(BIN)/python benchmarks/streaming.py
@@ -49,10 +50,10 @@ benchmark: $(VENV)/.dev
 
 # What gpu-check needs and a GPU machine may lack. Two versions of a package would not install.
 gpu-wheels:
-	rm -f "$$WHEELS"/duckdb-*.whl "$$WHEELS"/msgspec-*.whl
+	rm -f "$$WHEELS"/duckdb-*.whl "$$WHEELS"/msgspec-*.whl "$$WHEELS"/pyelftools-*.whl
 	$(PYTHON) -m pip download -q --no-deps --only-binary=:all: --dest "$$WHEELS" \
 	  --implementation cp --python-version $(GPU_PYTHON) $(GPU_PLATFORMS:%=--platform %) \
-	  duckdb msgspec
+	  duckdb msgspec pyelftools
 
 # Uses $(PYTHON) as it is, and no network.
 gpu-check:

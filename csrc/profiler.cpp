@@ -136,6 +136,7 @@ void KernelProfiler::note_surroundings() {
 bool KernelProfiler::reinit_with_metrics(const CounterOptions& options) {
   if (forked() || !toolkit()->set_counters(options)) return false;
   if (!options.metrics.empty()) sink_->note("counters", "");
+  if (options.sampled_launches) sink_->note("lines", "");
   return true;
 }
 

@@ -41,6 +41,7 @@ enum LaunchFlag : uint8_t {
   kWantsFollowUp = 4,  ///< its counters call for more, from the next launch of the same shape
   kFollowUp = 8,       ///< that next launch
   kTrial = 16,         ///< made by an autotuner, to choose a configuration
+  kPatched = 32,       ///< also kReplayed: it counted its own instructions, and has no time
 };
 
 struct Launch {
@@ -124,6 +125,23 @@ struct CounterValue {
   uint32_t metric;  ///< in `symbols()`
 };
 
+/// The samples of one instruction with one stall reason, or one of its exact counts, in one launch.
+struct InstructionCount {
+  uint64_t value;
+  uint32_t correlation;
+  uint32_t kernel;  ///< in `symbols()`, like the next two
+  uint32_t function;
+  uint32_t metric;
+  uint32_t crc;  ///< the lower half of CUPTI's, of the cubin
+  uint32_t pc_offset;
+};
+
+/// Stands before the bytes of each cubin.
+struct CubinHead {
+  uint32_t crc;
+  uint32_t size;
+};
+
 /// The work that a decorator declares for one call; NaN for what it does not.
 struct DeclaredWork {
   double bytes;
@@ -141,6 +159,8 @@ struct Batch {
   std::string range_names;  ///< of each range in turn, ended by a NUL
   std::vector<CounterValue> counters;
   std::vector<DeclaredWork> work;
+  std::vector<InstructionCount> instructions;
+  std::vector<char> cubins;
 };
 
 }  // namespace kernelprof

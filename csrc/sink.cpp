@@ -58,7 +58,8 @@ void Sink::write(const Batch& batch) {
   if (muted_) return;
   wrote(append(held_.launches, batch.launches) + append(held_.copies, batch.copies) +
             append(held_.api, batch.api) + append(held_.allocations, batch.allocations) +
-            append(held_.counters, batch.counters) + append(held_.work, batch.work),
+            append(held_.counters, batch.counters) + append(held_.work, batch.work) +
+            append(held_.instructions, batch.instructions) + append(held_.cubins, batch.cubins),
         lock);
 }
 

@@ -19,7 +19,7 @@ const std::string_view kHeader("KPSPOOL2\0\0\0\0\0\0\0\0", 16);
 constexpr off_t kFailureOffset = 8;
 constexpr size_t kMostInMemory = 16 << 20;
 
-/// In the order of the sections of a chunk.
+/// A chunk has its sections in this order, and then one of the two ends.
 enum Tag : uint64_t {
   kSymbols = 1,
   kLabels,
@@ -35,11 +35,14 @@ enum Tag : uint64_t {
   kWork,
   kEndOfChunk,
   kEndOfWhole,
+  kInstructions,
+  kCubins,
 };
 
 static_assert(sizeof(Launch) == 80 && sizeof(Copy) == 56 && sizeof(ApiCall) == 32 &&
               sizeof(Allocation) == 40 && sizeof(Scope) == 40 && sizeof(Range) == 32 &&
-              sizeof(CounterValue) == 16 && sizeof(DeclaredWork) == 24);
+              sizeof(CounterValue) == 16 && sizeof(DeclaredWork) == 24 &&
+              sizeof(InstructionCount) == 32);
 
 /// A program that was started with one of them closed would otherwise print into our file.
 int above_standard_streams(int descriptor) {
@@ -170,8 +173,9 @@ void Spool::close() {
 std::string Spool::encode(const Batch& batch, bool whole) {
   std::string chunk;
   chunk.reserve(bytes_of(batch.launches, batch.copies, batch.api, batch.allocations, batch.scopes,
-                         batch.ranges, batch.range_names, batch.counters, batch.work) +
-                2 * sizeof(Tag) * kEndOfWhole);
+                         batch.ranges, batch.range_names, batch.counters, batch.work,
+                         batch.instructions, batch.cubins) +
+                2 * sizeof(Tag) * kCubins);
   add_section(chunk, kSymbols, new_texts(symbols(), symbols_written_));
   add_section(chunk, kLabels, new_texts(label_descriptions(), labels_written_));
   add_section(chunk, kNotes, new_texts(sink_.notes(), notes_written_));
@@ -184,6 +188,8 @@ std::string Spool::encode(const Batch& batch, bool whole) {
   add_section(chunk, kRangeNames, batch.range_names);
   add_section(chunk, kCounters, batch.counters);
   add_section(chunk, kWork, batch.work);
+  add_section(chunk, kInstructions, batch.instructions);
+  add_section(chunk, kCubins, batch.cubins);
   add_head(chunk, whole ? kEndOfWhole : kEndOfChunk, 0);
   return chunk;
 }

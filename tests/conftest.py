@@ -60,7 +60,7 @@ def _nothing_misused_or_leaked():
     if not standin.LOADED:
         yield
         return
-    kinds = ("events", "subscribers", "buffers", "range profilers")
+    kinds = ("events", "subscribers", "buffers", "range profilers", "samplers", "patchers")
     before = {kind: standin.count(kind) for kind in kinds}
     standin.may_leak.clear()
     yield

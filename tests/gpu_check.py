@@ -23,7 +23,7 @@ TESTS = Path(__file__).resolve().parent
 ROOT = TESTS.parent
 WHEELS = ROOT / ".whl"
 #: What kernelprof imports and a GPU machine may lack. `make gpu-wheels` downloads the same.
-CARRIED = ("duckdb", "msgspec")
+CARRIED = {"duckdb": "duckdb", "msgspec": "msgspec", "pyelftools": "elftools"}
 TOTAL_SECONDS = 470
 LARGEST_ARCHIVE = 16 << 20
 ON_STANDIN = "the stand-in is loaded, so nothing here was verified on a GPU"
@@ -127,7 +127,9 @@ class Check:
     def install(self, wheels):
         carried = sorted(wheels.glob("*.whl"))
         names = {wheel.name.partition("-")[0] for wheel in carried}
-        if missing := [name for name in CARRIED if name not in names and not find_spec(name)]:
+        if missing := [
+            it for it, module in CARRIED.items() if not (it in names or find_spec(module))
+        ]:
             self.problems.append(
                 f"this Python lacks {' and '.join(missing)}: run `make gpu-wheels` where there is "
                 f"a network, and carry the folder {wheels.name} here"
@@ -178,6 +180,8 @@ def run(check, only, wheels):
         results = check.work / "benchmarks.json"
         flags = ["--json", results, *["--no-gpu"] * on_standin]
         check.step("benchmarks", 150, ROOT / "benchmarks" / "overhead.py", *flags, results=results)
+    if wanted("sampling") and not on_standin:
+        check.step("sampling", 60, ROOT / "benchmarks" / "lines.py", "--gpu")
     if wanted("timers") and not on_standin:
         check.step("timers", 90, ROOT / "benchmarks" / "timers.py")
 

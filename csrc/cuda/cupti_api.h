@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cupti.h>
+#include <cupti_pcsampling.h>
 #include <cupti_profiler_host.h>
 #include <cupti_profiler_target.h>
 #include <cupti_range_profiler.h>
+#include <cupti_sass_metrics.h>
 #include <cupti_target.h>
 
 #include <string>
@@ -56,6 +58,24 @@ struct Cupti {
   KP_BIND(cuptiRangeProfilerStop);
   KP_BIND(cuptiRangeProfilerDecodeData);
   KP_BIND(cuptiRangeProfilerGetCounterDataInfo);
+
+  KP_BIND(cuptiGetCubinCrc);
+  KP_BIND(cuptiPCSamplingEnable);
+  KP_BIND(cuptiPCSamplingDisable);
+  KP_BIND(cuptiPCSamplingGetNumStallReasons);
+  KP_BIND(cuptiPCSamplingGetStallReasons);
+  KP_BIND(cuptiPCSamplingSetConfigurationAttribute);
+  KP_BIND(cuptiPCSamplingStart);
+  KP_BIND(cuptiPCSamplingStop);
+  KP_BIND(cuptiPCSamplingGetData);
+
+  KP_BIND(cuptiSassMetricsGetProperties);
+  KP_BIND(cuptiSassMetricsSetConfig);
+  KP_BIND(cuptiSassMetricsUnsetConfig);
+  KP_BIND(cuptiSassMetricsEnable);
+  KP_BIND(cuptiSassMetricsDisable);
+  KP_BIND(cuptiSassMetricsGetDataProperties);
+  KP_BIND(cuptiSassMetricsFlushData);
 
   KP_BIND(cuptiProfilerHostGetSupportedChips);
   KP_BIND(cuptiProfilerHostInitialize);

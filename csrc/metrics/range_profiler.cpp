@@ -19,26 +19,6 @@ void initialize_profiler() {
   KP_CUPTI(cuptiProfilerInitialize, &params);
 }
 
-void require_support(int device) {
-  KP_PARAMS_UP_TO(api, CUpti_Profiler_DeviceSupported_Params, params);
-  params.cuDevice = device;
-  params.api = CUPTI_PROFILER_RANGE_PROFILING;
-  KP_CUPTI(cuptiProfilerDeviceSupported, &params);
-  if (params.isSupported == CUPTI_PROFILER_CONFIGURATION_SUPPORTED) return;
-  std::string message = "CUPTI cannot read the counters of device " + std::to_string(device);
-  for (const auto& [level, obstacle] :
-       {std::pair{params.architecture, "its architecture"}, std::pair{params.sli, "SLI"},
-        std::pair{params.vGpu, "the virtual GPU's settings"},
-        std::pair{params.confidentialCompute, "confidential computing"},
-        std::pair{params.cmp, "its being a mining card"}, std::pair{params.wsl, "WSL"}}) {
-    if (level == CUPTI_PROFILER_CONFIGURATION_UNSUPPORTED ||
-        level == CUPTI_PROFILER_CONFIGURATION_DISABLED) {
-      message += std::string(", because of ") + obstacle;
-    }
-  }
-  throw Error(message);
-}
-
 /// There is only ever one, so it needs no lock.
 struct RangeProfiler {
   std::atomic<CUcontext> context{nullptr};
@@ -101,6 +81,27 @@ void start_ranges() {
 
 }  // namespace
 
+void require_support(int device, CUpti_Profiler_API api) {
+  initialize_profiler();
+  KP_PARAMS_UP_TO(api, CUpti_Profiler_DeviceSupported_Params, params);
+  params.cuDevice = device;
+  params.api = api;
+  KP_CUPTI(cuptiProfilerDeviceSupported, &params);
+  if (params.isSupported == CUPTI_PROFILER_CONFIGURATION_SUPPORTED) return;
+  std::string message = "CUPTI cannot read the counters of device " + std::to_string(device);
+  for (const auto& [level, obstacle] :
+       {std::pair{params.architecture, "its architecture"}, std::pair{params.sli, "SLI"},
+        std::pair{params.vGpu, "the virtual GPU's settings"},
+        std::pair{params.confidentialCompute, "confidential computing"},
+        std::pair{params.cmp, "its being a mining card"}, std::pair{params.wsl, "WSL"}}) {
+    if (level == CUPTI_PROFILER_CONFIGURATION_UNSUPPORTED ||
+        level == CUPTI_PROFILER_CONFIGURATION_DISABLED) {
+      message += std::string(", because of ") + obstacle;
+    }
+  }
+  throw Error(message);
+}
+
 CUcontext counters_holder() { return ranges.context; }
 
 void free_counters() {
@@ -127,8 +128,7 @@ std::string chip_name(int device) {
 }
 
 Image counter_availability(CUcontext context, int device) {
-  initialize_profiler();
-  require_support(device);
+  require_support(device, CUPTI_PROFILER_RANGE_PROFILING);
   free_counters();
   KP_PARAMS_UP_TO(pCounterAvailabilityImage, CUpti_Profiler_GetCounterAvailability_Params, params);
   params.ctx = context;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <cupti_profiler_target.h>
 #include <cupti_result.h>
 
 #include <memory>
@@ -12,6 +13,9 @@ namespace kernelprof {
 
 /// CUPTI's name for a device's chip, such as "GH100". CUDA must be initialised.
 std::string chip_name(int device);
+
+/// Throws, with the reason, if the device cannot be profiled through that interface.
+void require_support(int device, CUpti_Profiler_API api);
 
 /// Which counters the device of `context` has. Throws, with the reason, if it gives none.
 Image counter_availability(CUcontext context, int device);

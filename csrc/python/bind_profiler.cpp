@@ -1,5 +1,6 @@
 #include <optional>
 
+#include "lines/cubins.h"
 #include "profiler.h"
 #include "python/bindings.h"
 #include "python/task_scopes.h"
@@ -99,7 +100,9 @@ void bind_options(py::module_& module) {
       .def_readwrite("kernels", &CounterOptions::kernels)
       .def_readwrite("skip", &CounterOptions::skip)
       .def_readwrite("limit", &CounterOptions::limit)
+      .def_readwrite("sampled_launches", &CounterOptions::sampled_launches)
       .def_readwrite("image_folder", &CounterOptions::image_folder);
+  module.def("cubin_crc", &crc_of);
 }
 
 }  // namespace
@@ -160,6 +163,16 @@ void bind_profiler(py::module_& module) {
       .def("kept", [](Self& self) { return py::bytes(self.kept()); })
       .def("note", [](Self& self, const std::string& kind,
                       const std::string& text) { self.sink().note(kind, text); })
+      .def("notes",
+           [](Self& self) {
+             py::list notes;
+             for (const std::string& note : self.sink().notes()) notes.append(py::bytes(note));
+             return notes;
+           })
+      .def(
+          "add_cubin",
+          [](Self& self, const std::string& cubin) { write_cubin(self.sink(), cubin); },
+          py::call_guard<py::gil_scoped_release>())
       .def("warn", [](Self& self, const std::string& code,
                       const std::string& message) { self.sink().warn(code, message); })
       .def("dropped", [](Self& self) { return self.sink().dropped(); })

@@ -106,12 +106,28 @@ if hasattr(util, "Finalize"):
 ''', {})
 )";
 
+// The kernels that were sampled with no line table are compiled again while Python still has them.
+constexpr const char* kAddLines = R"(exec('''
+import atexit
+@atexit.register
+def add_lines():
+    try:
+        from kernelprof.compiled.twins import add_to_run
+        add_to_run()
+    except Exception:
+        pass
+''', {})
+)";
+
 /// Runs on Python's main thread, with the GIL.
 int watch_python(void*) {
   // After a KeyboardInterrupt, Python finalises and then kills itself, skipping C's exit handlers.
   [[maybe_unused]] static const int registered =
       python_symbol<int(void (*)())>("Py_AtExit")(kernelprof_checkpoint);
-  python_symbol<int(const char*, void*)>("PyRun_SimpleStringFlags")(kWatchWorker, nullptr);
+  const auto execute = python_symbol<int(const char*, void*)>("PyRun_SimpleStringFlags");
+  execute(kWatchWorker, nullptr);
+  const Run* run = Run::started();
+  if (run && run->settings().counters.sampled_launches) execute(kAddLines, nullptr);
   return 0;
 }
 

@@ -132,7 +132,7 @@ void Run::reconcile(Ending ending) {
         if (!began_ || loans_ > 0) return profiler_->set_profiler_toolkit("host", ending);
         if (profiler_->toolkit_name() == "cupti") return;
         load_cupti(loaded_cupti(settings_.cupti_path));
-        if (!settings_.counters.metrics.empty()) load_counter_libraries();
+        if (settings_.counters.asks_for_any()) load_counter_libraries();
         profiler_->set_profiler_toolkit("cupti");
         profiler_->reinit_with_metrics(settings_.counters);
         finish_at_exit();

@@ -71,7 +71,8 @@ class Archive {
 void exchange(Archive archive, RunSettings& all) {
   CounterOptions& counters = all.counters;
   archive(all.toolkit, all.cupti_path, all.callers, all.begin_ns, all.end_ns, counters.metrics,
-          counters.follow_ups, counters.kernels, counters.skip, counters.limit);
+          counters.follow_ups, counters.kernels, counters.skip, counters.limit,
+          counters.sampled_launches);
 }
 
 }  // namespace

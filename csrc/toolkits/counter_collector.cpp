@@ -52,7 +52,9 @@ std::shared_ptr<MetricSet> with_duration(const std::string& chip, std::vector<st
 }  // namespace
 
 CounterCollector::~CounterCollector() {
-  if (abandoned_) static_cast<void>(range_.release());  // CUPTI has freed what it refers to
+  if (!abandoned_) return;
+  static_cast<void>(range_.release());  // CUPTI has freed what it refers to
+  lines_.forget();
 }
 
 void CounterCollector::abandon() {
@@ -77,16 +79,20 @@ void CounterCollector::configure(const CounterOptions& options) {
   selector_.emplace(options);
   devices_.clear();
   wanted_.clear();
-  enabled_ = !options.metrics.empty();
+  const OwnCalls hidden;
+  lines_.configure(options);
+  enabled_ = options.asks_for_any();
 }
 
 void CounterCollector::release() { attempt(*owner_.sink, kStillHeld, free_counters); }
 
 void CounterCollector::let_go(bool may_switch) {
-  if (!counters_holder() || hold.collector == serial_) return;
+  if (!(counters_holder() || lines_.is_armed()) || hold.collector == serial_) return;
   std::unique_lock alone(gate_, std::defer_lock);
-  if (!acquire(alone) || !counters_holder()) return;
+  if (!acquire(alone)) return;
   const OwnCalls hidden;
+  lines_.disarm();
+  if (!counters_holder()) return;
   attempt(*owner_.sink, kStillHeld, [&] {
     std::optional<CurrentContext> in;
     if (may_switch) in.emplace(counters_holder());
@@ -94,19 +100,34 @@ void CounterCollector::let_go(bool may_switch) {
   });
 }
 
+void CounterCollector::leave(CUcontext context) {
+  if (!context || counters_holder() == context) let_go();
+  const CUcontext sampled = lines_.context();
+  if (!sampled || (context && context != sampled) || hold.collector == serial_) return;
+  std::unique_lock alone(gate_, std::defer_lock);
+  const OwnCalls hidden;
+  if (acquire(alone)) lines_.release();
+}
+
 void CounterCollector::before_launch(const LaunchCall& call, bool may_wait) {
   if (hold.collector == serial_) return;  // one launch call inside another
   std::shared_lock shared(gate_, std::defer_lock);
   if (!acquire(shared) || !enabled_) return;
   const uint32_t symbol = call.symbol ? symbols().intern(call.symbol) : 0;
-  const bool is_chosen = symbol && may_wait && selector_->select(symbol, call.scope);
-  if (is_chosen || counters_holder()) {
+  const bool can_be_measured = symbol && may_wait;
+  const bool is_chosen =
+      can_be_measured && !options_.metrics.empty() && selector_->select(symbol, call.scope);
+  const bool wants_samples = can_be_measured && lines_.wants(symbol, call.scope);
+  if (is_chosen || wants_samples || counters_holder() || lines_.is_armed()) {
     shared.unlock();
     std::unique_lock alone(gate_, std::defer_lock);
     if (!acquire(alone) || !enabled_) return;
     const OwnCalls hidden;
     if (is_chosen) start_replay(call, symbol);
-    if (!range_) release();
+    if (!range_) {
+      release();
+      start_lines(call, can_be_measured ? symbol : 0, wants_samples);
+    }
     alone.release();
     hold = {serial_, call.correlation, true};
   } else {
@@ -126,6 +147,27 @@ void CounterCollector::after_launch(uint32_t correlation, CUresult result) {
     attempt(*owner_.sink, kCountersLost, [&] { finish_replay(); });
   }
   range_.reset();
+  lines_.end(result == CUDA_SUCCESS);
+  if (std::exchange(replayed_.flags, 0) & kPatched && result == CUDA_SUCCESS) {
+    Batch batch;
+    batch.launches.push_back(replayed_);
+    batch.launches.back().flags = kReplayed | kPatched;
+    attempt(*owner_.sink, kCountersLost, [&] { owner_.sink->write(batch); });
+  }
+}
+
+void CounterCollector::start_lines(const LaunchCall& call, uint32_t symbol, bool wants_samples) {
+  replayed_ = {};
+  context_ = call.context;
+  stream_ = call.config.stream;
+  if (lines_.would_count(call.context, symbol) && describe(call)) {
+    replayed_.device = static_cast<int16_t>(lines_.device());
+    replayed_.flags = kPatched;
+    stand_in_for(call, symbol);
+    return lines_.begin_counting(call.correlation, symbol);
+  }
+  lines_.disarm();
+  if (wants_samples) lines_.begin_sampling(call.context, call.correlation, symbol);
 }
 
 CounterCollector::DeviceCounters& CounterCollector::counters_of(CUcontext context, int index) {
@@ -139,6 +181,7 @@ CounterCollector::DeviceCounters& CounterCollector::counters_of(CUcontext contex
     throw Error("no metrics were chosen for chip " + device.chip);
   const auto follow_ups = options_.follow_ups.find(device.chip);
   if (follow_ups != options_.follow_ups.end()) device.follow_ups = &follow_ups->second;
+  lines_.release();
   device.availability = counter_availability(context, index);
   device.metrics = with_duration(device.chip, wanted->second, device.availability);
   return device;
@@ -171,6 +214,7 @@ void CounterCollector::start_replay(const LaunchCall& call, uint32_t symbol) {
   attempt(sink, kCountersLost, [&] { metrics_ = next_metrics(*device); });
   if (!metrics_) return;
 
+  lines_.release();
   // Work still running would be counted too.
   if (!attempt(sink, kCountersLost, [] { KP_CUDA(cuCtxSynchronize); }) || !describe(call)) return;
   if (!attempt(sink, kNoCounters,
@@ -178,6 +222,11 @@ void CounterCollector::start_replay(const LaunchCall& call, uint32_t symbol) {
     device->metrics.reset();
     return name_obstacle();
   }
+  stand_in_for(call, symbol);
+}
+
+/// CUPTI's own record of the launch is dropped, as its time is not the kernel's.
+void CounterCollector::stand_in_for(const LaunchCall& call, uint32_t symbol) {
   replayed_.start_ns = owner_.clock.now();
   replayed_.correlation = correlations_.unique(call.correlation);
   replayed_.symbol = symbol;

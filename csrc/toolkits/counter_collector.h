@@ -11,6 +11,7 @@
 #include "toolkits/correlations.h"
 #include "toolkits/errands.h"
 #include "toolkits/launch_selector.h"
+#include "toolkits/line_collector.h"
 #include "toolkits/toolkit.h"
 
 namespace kernelprof {
@@ -28,13 +29,17 @@ struct LaunchCall {
 /// Reads counters for the chosen launches. Each is replayed in a range of its own, opened and
 /// closed inside its launch call while other threads' launches wait. So a value cannot belong to
 /// another launch, no capacity runs out, and the launches in between are traced as usual.
+/// Launches are sampled for their lines under the same gate, as the two exclude each other.
 class CounterCollector {
  public:
   CounterCollector(const Owner& owner, Correlations& correlations, Errands& errands)
-      : owner_(owner), correlations_(correlations), errands_(errands) {}
+      : owner_(owner),
+        correlations_(correlations),
+        errands_(errands),
+        lines_(*owner.sink, correlations) {}
   ~CounterCollector();
 
-  /// Waits for launch calls under way. Options without metrics turn counters off.
+  /// Waits for launch calls under way. Empty options turn counters and lines off.
   void configure(const CounterOptions& options);
   bool enabled() const { return enabled_; }
   /// For when CUPTI has shut itself down: the launch calls under way will never report their exit.
@@ -43,6 +48,9 @@ class CounterCollector {
   /// Gives the counters back, so that what follows is traced and timed as usual. Outside a
   /// callback, `may_switch` lets it make their context current for that.
   void let_go(bool may_switch = false);
+  /// For before a context goes: gives back all that is held of it, or of any if null.
+  void leave(CUcontext context);
+  LineCollector& lines() { return lines_; }
 
   /// `may_wait` is false while synchronising would break a graph capture.
   void before_launch(const LaunchCall& call, bool may_wait);
@@ -66,6 +74,8 @@ class CounterCollector {
   /// What to read for `shape_` now; null if nothing.
   std::shared_ptr<MetricSet> next_metrics(const DeviceCounters& device);
   void start_replay(const LaunchCall& call, uint32_t symbol);
+  void start_lines(const LaunchCall& call, uint32_t symbol, bool wants_samples);
+  void stand_in_for(const LaunchCall& call, uint32_t symbol);
   bool describe(const LaunchCall& call);
   void finish_replay();
   bool read_counters(Batch& batch);
@@ -75,6 +85,7 @@ class CounterCollector {
   const Owner owner_;
   Correlations& correlations_;
   Errands& errands_;
+  LineCollector lines_;
   const uint64_t serial_ = next_serial();
   std::atomic<bool> enabled_{false};
   std::atomic<bool> abandoned_{false};

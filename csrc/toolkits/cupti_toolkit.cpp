@@ -79,7 +79,7 @@ class CuptiToolkit final : public Toolkit, Listener {
     std::lock_guard lock(control_);
     if (!subscription_ || Subscription::cupti_is_gone()) return;
     attempt(sink_, kIncomplete, [&] {
-      KP_CUPTI(cuptiActivityFlushAll, 0);
+      counters_.lines().unless_sampling([] { KP_CUPTI(cuptiActivityFlushAll, 0); });
       count_dropped();
     });
   }
@@ -182,16 +182,20 @@ class CuptiToolkit final : public Toolkit, Listener {
         if (owner_.options.memory) record_context();
         return;
       case CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:
-        if (counters_holder() == resource.context) counters_.let_go();
+        counters_.leave(resource.context);
         return contexts_.destroyed(resource.context);
       case CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING:
         return contexts_.destroyed(resource.resourceHandle.stream);
       case CUPTI_CBID_RESOURCE_MODULE_LOADED:
-        return modules_.loaded(
-            *static_cast<CUpti_ModuleResourceData*>(resource.resourceDescriptor));
+        return on_module(*static_cast<CUpti_ModuleResourceData*>(resource.resourceDescriptor));
       case CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
         return modules_.unloaded();
     }
+  }
+
+  void on_module(const CUpti_ModuleResourceData& module) {
+    counters_.lines().loaded(module);
+    modules_.loaded(module);
   }
 
   void record_context() {
@@ -232,8 +236,11 @@ class CuptiToolkit final : public Toolkit, Listener {
             static_cast<const cuCtxDestroy_v2_params*>(call.functionParams)->ctx);
         [[fallthrough]];
       case CallKind::kResetContext:  // its records would go with it
-        counters_.let_go();
+        counters_.leave(nullptr);
         return KP_CUPTI(cuptiActivityFlushAll, 0);
+      case CallKind::kBeginCapture:  // nothing says that unpatching leaves a capture whole
+        if (counters_.lines().is_armed()) counters_.let_go();
+        return;
       default:
         return;
     }
@@ -286,7 +293,7 @@ class CuptiToolkit final : public Toolkit, Listener {
     }
     if (!is_graph) launches_->saw(scope.scope || is_trial || needs_every_launch());
     if (kind == CallKind::kCopy) {
-      counters_.let_go();
+      if (counters_holder()) counters_.let_go();
     } else if (counters_.enabled()) {
       const char* symbol = config && !is_trial ? call.symbolName : nullptr;
       counters_.before_launch({call.context, call.correlationId, symbol,

@@ -221,6 +221,12 @@ void Subscription::watch(CUpti_CallbackId call, bool on) {
   KP_CUPTI(cuptiEnableCallback, on, held.subscriber, CUPTI_CB_DOMAIN_DRIVER_API, call);
 }
 
+void Subscription::trace_kernels(bool on) {
+  if (finalized) return;
+  if (on) return KP_CUPTI(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  KP_CUPTI(cuptiActivityDisable, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+}
+
 void Subscription::pace_buffers(size_t valid_bytes, int64_t gpu_ns) {
   if (gpu_ns == 0) return;
   const double fitting = std::min(valid_bytes * kGpuNsPerBuffer / gpu_ns, 2.0 * valid_bytes);

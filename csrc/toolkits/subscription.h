@@ -32,6 +32,8 @@ class Subscription {
              const TraceOptions& options);
   /// Turns the callback of a driver call on or off. Only one thread at a time may.
   static void watch(CUpti_CallbackId call, bool on);
+  /// Turns the records of kernels on or off.
+  static void trace_kernels(bool on);
   /// CUPTI withholds a buffer until all its work has finished, so prompt records need buffers that
   /// hold little GPU time. This sizes the next ones by one that has just been read.
   static void pace_buffers(size_t valid_bytes, int64_t gpu_ns);

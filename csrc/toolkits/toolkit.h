@@ -26,6 +26,10 @@ struct CounterOptions {
   uint64_t skip = 0;
   std::optional<uint64_t> limit;
   std::string image_folder;  ///< if set, each launch's raw counter image is saved there
+  /// So many launches of each kernel that `kernels` and `skip` allow are sampled for their lines.
+  uint32_t sampled_launches = 0;
+
+  bool asks_for_any() const { return !metrics.empty() || sampled_launches; }
 };
 
 /// What the cupti toolkit records beyond kernels, copies and API calls.

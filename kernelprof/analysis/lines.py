@@ -85,6 +85,10 @@ class Lines:
             )
         return self._measure(list(groups.items()), folder)
 
+    def of(self, kernels: Sequence[Identity], folder: SourceFolder | None) -> list[KernelLines]:
+        """Sums the launches of each of those, which are among the `sampled`."""
+        return self._measure([(kernel, self.sampled[kernel]) for kernel in kernels], folder)
+
     def by_shape(self, kernels: Sequence[Identity]) -> dict[str, dict[Any, KernelLines]]:
         """For each of those that has lines, by full name: those of each grid and block."""
         groups: list[tuple[Identity, list[Sampled]]] = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Self
 
 from kernelprof.api.profile import Profile
@@ -15,6 +15,7 @@ from kernelprof.capture.windows import Plan, Windows
 from kernelprof.common.errors import UsageError, checked_path
 
 if TYPE_CHECKING:
+    from kernelprof._core import KernelProfiler
     from kernelprof.analysis.analysis import Analysis
 
 
@@ -97,6 +98,14 @@ class LiveProfile(Profile):
         return "<Profile, running>" if self._windows.running else super().__repr__()
 
 
+def twins_adder(lines: bool) -> Callable[[KernelProfiler], None] | None:
+    if not lines:
+        return None
+    from kernelprof.compiled.twins import add_twins
+
+    return add_twins
+
+
 def profile(
     toolkit: str = "auto",
     metrics: str | Iterable[str] | None = None,
@@ -110,19 +119,20 @@ def profile(
     memory: bool = False,
     callers: bool = False,
     cpu: bool = False,
+    lines: bool = False,
 ) -> LiveProfile:
     """A profile of this process; use it in a `with` block, or call `start()` and `stop()`.
 
     `toolkit` is "cupti", "event", "host", or "auto" for the first of them that works. `metrics`
     is a preset or a list of hardware metrics. They are read for the kernels that match the globs
     `metric_kernels`: of each, `metric_skip` launches are passed over, then `metric_limit` (None
-    for all) are replayed.
+    for all) are replayed. With `lines`, a few launches of each are sampled for `Profile.lines`.
 
     Records stream to the folder `output`, if given, where they outlive a crash. With a `schedule`
     only its windows are recorded. `memory` adds device allocations, and `callers` the line that
     made each launch, copy and allocation. `cpu` samples which vector units the CPU uses.
     """
-    counters = options.check_counters(metrics, metric_kernels, metric_skip, metric_limit)
+    counters = options.check_counters(metrics, metric_kernels, metric_skip, metric_limit, lines)
     if not isinstance(schedule, Schedule | None):
         raise UsageError(f"schedule must come from kernelprof.schedule(), not be {schedule!r}")
     if cpu:
@@ -133,7 +143,7 @@ def profile(
         Plan(
             options.check_toolkit(toolkit, counters),
             counters,
-            Tracing(bool(memory), bool(callers), cpu=bool(cpu)),
+            Tracing(bool(memory), bool(callers), cpu=bool(cpu), add_lines=twins_adder(lines)),
             schedule,
             None if output is None else checked_path(output),
             overwrite,

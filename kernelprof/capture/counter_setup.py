@@ -23,7 +23,8 @@ def counter_options(
         counters.skip,
         counters.limit,
     )
-    if not counters.names:
+    options.sampled_launches = counters.sampled_launches
+    if not counters.asks_for_any:
         return options
     obstacle: str | None = f"only the cupti toolkit reads them, not {profiler.toolkit_name()}"
     if profiler.toolkit_name() == "cupti":
@@ -32,11 +33,15 @@ def counter_options(
         if unknown := [chip for chip in found.chips if chip not in metrics.chips()]:
             obstacle = f"this CUPTI does not know the chip {unknown[0]}; install a newer one"
     if obstacle:
-        _check_on_any_chip(counters.names)
-        profiler.warn(
-            "no_counters", f"Counters are unavailable, though timing still works: {obstacle}."
-        )
+        why = f"are unavailable, though timing still works: {obstacle}."
+        if counters.names:
+            _check_on_any_chip(counters.names)
+            profiler.warn("no_counters", f"Counters {why}")
+        if counters.sampled_launches:
+            profiler.warn("no_lines", f"Lines {why}")
         return None
+    if not counters.names:
+        return options
     options.metrics = {
         chip: list(metrics.plan(counters.names, chip).metrics) for chip in found.chips
     }

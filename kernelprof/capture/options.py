@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from kernelprof.metrics.planning import Request
 
 TOOLKITS = ("cupti", "event", "host")
+#: Of each kernel, when lines are asked for.
+SAMPLED_LAUNCHES = 3
 
 
 @dataclass(frozen=True)
@@ -25,18 +27,29 @@ class Counters:
     kernels: tuple[str, ...] = ()
     skip: int = 0
     limit: int | None = None
+    #: So many launches of each of those kernels are sampled for their lines.
+    sampled_launches: int = 0
+
+    @property
+    def asks_for_any(self) -> bool:
+        return bool(self.names or self.sampled_launches)
 
 
 def check_toolkit(name: str, counters: Counters | None = None) -> str:
     if name != "auto" and name not in TOOLKITS:
         raise UsageError(f"unknown toolkit {name!r}: choose auto, {', '.join(TOOLKITS)}")
-    if counters and counters.names and name in ("event", "host"):
-        raise UsageError(f"metrics need the cupti toolkit; the {name} toolkit reads no counters")
+    if counters and counters.asks_for_any and name in ("event", "host"):
+        what = "metrics" if counters.names else "lines"
+        raise UsageError(f"{what} need the cupti toolkit; the {name} toolkit reads no counters")
     return name
 
 
 def check_counters(
-    request: Request | None, kernels: str | Iterable[str] | None, skip: int, limit: int | None
+    request: Request | None,
+    kernels: str | Iterable[str] | None,
+    skip: int,
+    limit: int | None,
+    lines: bool = False,
 ) -> Counters:
     for option, value in (("metric_skip", skip), ("metric_limit", 0 if limit is None else limit)):
         if not isinstance(value, int) or not 0 <= value < 2**63:
@@ -55,7 +68,7 @@ def check_counters(
         from kernelprof.metrics.planning import split_request
 
         names = tuple(split_request(request))
-    return Counters(names, tuple(map(str, globs)), skip, limit)
+    return Counters(names, tuple(map(str, globs)), skip, limit, SAMPLED_LAUNCHES if lines else 0)
 
 
 def _refuse_beside_torch_profiler() -> None:

@@ -15,6 +15,10 @@ def register(decorated: Any) -> None:
             seen.keep(decorated)
 
 
+def decorated_kernels() -> list[Any]:
+    return [decorated.__wrapped__ for decorated in list(_alive.values())]
+
+
 class SeenKernels:
     """Keeps the kernels that exist at its start, and those made until it is stopped."""
 

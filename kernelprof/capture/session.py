@@ -6,6 +6,7 @@ import atexit
 import io
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -40,6 +41,8 @@ class Tracing:
     cpu: bool = False
     #: Otherwise only the API calls that give the GPU work.
     all_calls: bool = True
+    #: Adds the code and lines of the kernels that were sampled.
+    add_lines: Callable[[_core.KernelProfiler], None] | None = None
 
 
 current: Session | RunSession | None = None
@@ -64,6 +67,7 @@ class Session:
         self.in_background = in_background
         self._cpu: CpuSampling | None = None
         self._chunks_read = 0
+        self._add_lines = tracing.add_lines
         with _switching:
             displaced = current
             if displaced and not displaced.in_background:
@@ -98,13 +102,13 @@ class Session:
         if tracing.window is not None:
             profiler.note("window", str(tracing.window))
         try:
-            options.start_toolkit(profiler, toolkit, with_chips=bool(counters.names))
+            options.start_toolkit(profiler, toolkit, with_chips=counters.asks_for_any)
             if (tracing.memory or tracing.callers) and profiler.toolkit_name() != "cupti":
                 profiler.warn(
                     "unsupported", "Only the cupti toolkit records allocations and callers."
                 )
             self.reads_counters = False
-            if counters.names:
+            if counters.asks_for_any:
                 from kernelprof.capture.counter_setup import start_counters
 
                 self.reads_counters = start_counters(profiler, counters)
@@ -145,6 +149,10 @@ class Session:
             try:
                 if self._cpu:
                     self._cpu.stop()
+                if self._add_lines:
+                    # Ending the sampling brings the samples that CUPTI held back.
+                    self._profiler.reinit_with_metrics(_core.CounterOptions())
+                    self._add_lines(self._profiler)
             finally:
                 self._profiler.close()
         finally:
@@ -161,6 +169,8 @@ class Session:
             self._profiler.sync()
             if self._cpu:
                 self._cpu.flush()
+            if self._add_lines:
+                self._add_lines(self._profiler)
         self._profiler.flush()
 
     def recording(self, only_new: bool = False) -> Recording:

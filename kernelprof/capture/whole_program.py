@@ -40,9 +40,9 @@ class WholeProgram:
         self._request, self._settings = request, _core.RunSettings()
         trial = _core.KernelProfiler()
         try:
-            options.start_toolkit(trial, request.toolkit, bool(request.counters.names))
+            options.start_toolkit(trial, request.toolkit, request.counters.asks_for_any)
             self.toolkit = self._settings.toolkit = trial.toolkit_name()
-            if request.counters.names:
+            if request.counters.asks_for_any:
                 from kernelprof.capture.counter_setup import counter_options
 
                 if counters := counter_options(trial, request.counters):

@@ -12,11 +12,13 @@ from kernelprof.cli.output import (
     declare_part,
     declare_rules,
     declare_scheduler,
+    declare_source,
     load_rules,
     say,
     stem,
 )
 from kernelprof.common.errors import UsageError
+from kernelprof.formats.source_text import SourceFolder
 from kernelprof.formats.writing import check_file_target
 from kernelprof.report.html import page
 from kernelprof.report.html.profile_page import profile_page
@@ -31,6 +33,7 @@ def declare(parser: ArgumentParser) -> None:
     add("-o", "--output", type=Path, metavar="PATH", help="by default FILE's name, with .html")
     declare_part(parser)
     declare_match(parser)
+    declare_source(parser)
     declare_rules(parser)
     declare_scheduler(parser)
     declare_force(parser)
@@ -43,13 +46,15 @@ def execute(options: Namespace) -> int:
     output = options.output or Path("-vs-".join(map(stem, files)) + ".html")
     check_file_target(output, options.force, files)
     load_rules(options.rules)
+    source = SourceFolder(options.source) if options.source else None
     with ProgressLine("reporting") as progress:
         if options.after:
             comparison = compare(files, options, progress)
             page.write(comparison_page(comparison, page.FILE, _titles(*files)), output)
         else:
             with opened(files, options, progress) as analysis:
-                page.write(profile_page(analysis, page.FILE, options.file.resolve().name), output)
+                title = options.file.resolve().name
+                page.write(profile_page(analysis, page.FILE, title, source=source), output)
     say(f"wrote {output}")
     return DONE
 

@@ -46,6 +46,7 @@ def declare(parser: ArgumentParser) -> None:
         help="launches of each kernel to pass over",
     )
     add("--metric-limit", type=count_or_all, default=5, metavar="N|all", help="and then to replay")
+    add("--lines", action="store_true", help="sample a few launches of each kernel for its lines")
     add("--delay", type=seconds, default=0, metavar="SECONDS", help="begin recording this late")
     add("--duration", type=seconds, metavar="SECONDS", help="record this long; the program goes on")
     add("--no-callers", action="store_true", help="do not record who made each launch and copy")
@@ -126,6 +127,7 @@ def _prepare(options: Namespace) -> WholeProgram:
         options.metric_kernels or None,
         options.metric_skip,
         options.metric_limit,
+        options.lines,
     )
     toolkit = check_toolkit(options.toolkit, counters)
     partial = options.delay or options.duration is not None or toolkit in ("event", "host")

@@ -14,7 +14,8 @@ from kernelprof.formats.kprof import reader as kprof
 from kernelprof.formats.kprof.run import RunRecord
 from kernelprof.model.notice import messages
 from kernelprof.report.documents import summary_document
-from kernelprof.report.terminal.advice import print_brief
+from kernelprof.report.lines import MeasuredLines
+from kernelprof.report.terminal.advice import print_brief, print_outline
 from kernelprof.report.terminal.console import console_for
 from kernelprof.report.terminal.progress import ProgressLine
 from kernelprof.report.terminal.stats import print_callers
@@ -43,12 +44,15 @@ def conclude(options: Namespace, record: RunRecord, is_script: bool) -> bool:
 def _report(analysis: Analysis, as_json: bool, file: TextIO) -> str:
     with ProgressLine("analysing"):
         advice, document = advise(analysis), summary_document(analysis)
+        lines = MeasuredLines(analysis.lines.of_kernels() if analysis.lines.sampled else ())
+    document |= {"lines": lines.to_dict()} if lines.kernels else {}
     if as_json:  # one line, the last, as the program's own output comes before it
         return f"\n{json.dumps(document | advice.to_dict())}\n"
     console = console_for(file)
     with console.capture() as text:  # Rich would answer a broken pipe by exiting
         console.print()
         print_summary(console, analysis)
+        print_outline(console, lines.outline())
         print_brief(console, advice, "`kernelprof analyze --all` on the profile")
     return text.get()
 

@@ -1,8 +1,8 @@
 """What every compiler is asked for, and what it hands over."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from kernelprof.common.errors import UsageError
 from kernelprof.hardware.occupancy import Capability, arch_name, capability_of
@@ -42,6 +42,15 @@ class Build:
     float64_arguments: tuple[str, ...] = ()
     debug_option: str | None = None
     debug_line: int | None = None
+
+
+class Launched(NamedTuple):
+    """Code that a launch may have run."""
+
+    #: None if its framework does not keep it.
+    cubin: bytes | None
+    #: Compiles it again with lines. None if it has those that its user would want.
+    twin: Callable[[], Build] | None = None
 
 
 @dataclass(frozen=True)

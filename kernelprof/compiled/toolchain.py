@@ -94,9 +94,13 @@ def _run(name: str, source: bytes, suffix: str, flags: Sequence[str], beside: Pa
         return cubin.read_bytes()
 
 
+def line_directive(number: int, file: str) -> str:
+    quoted = file.replace("\\", "\\\\").replace('"', '\\"')
+    return f'#line {number} "{quoted}"'
+
+
 def nvcc(source: str, path: Path, arch: str, options: Sequence[str]) -> bytes:
-    quoted = str(path).replace("\\", "\\\\").replace('"', '\\"')
-    named = os.fsencode(f'#line 1 "{quoted}"\n{source}')
+    named = os.fsencode(f"{line_directive(1, str(path))}\n{source}")
     return _run("nvcc", named, ".cu", ["-cubin", *_flags(arch, options)], path.absolute().parent)
 
 

@@ -45,8 +45,12 @@ class Loaded(NamedTuple):
     cubin: Cubin | None = None
 
 
+def is_stall(metric: str) -> bool:
+    return metric.startswith(_STALLED)
+
+
 def is_per_instruction(metric: str) -> bool:
-    return metric in _COLUMNS or metric.startswith(_STALLED)
+    return metric in _COLUMNS or is_stall(metric)
 
 
 class InstructionTables:
@@ -90,7 +94,7 @@ class InstructionTables:
         for metric, (at, values) in counts.items():
             rows = addresses.searchsorted(at[values > 0])
             np.add.at(cells[_COLUMNS.get(metric, metric)], rows, values[values > 0])
-        reasons = [it for it in cells if it.startswith(_STALLED) and not it.endswith(_NOT_ISSUED)]
+        reasons = [it for it in cells if is_stall(it) and not it.endswith(_NOT_ISSUED)]
         if reasons:
             cells["samples"] = np.sum([cells[reason] for reason in reasons], axis=0)
         found = {name: pa.array(values) for name, values in cells.items()}
@@ -165,7 +169,7 @@ def _stalls(instructions: pa.Table, reasons: list[str], cells: Mapping[str, Arra
     found = dict(zip(instructions.column_names, instructions.take(rows).columns, strict=True))
     found["reason"] = columns.texts(which, [it.removeprefix(_STALLED) for it in reasons])
     found["samples"] = pa.array(samples[which, rows])
-    if all(reason + _NOT_ISSUED in cells for reason in reasons):
+    if any(reason + _NOT_ISSUED in cells for reason in reasons):
         idle = np.array([cells[reason + _NOT_ISSUED] for reason in reasons])
         found["not_issued_samples"] = pa.array(idle[which, rows])
     return make_table(STALLS, len(rows), found)

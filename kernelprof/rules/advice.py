@@ -43,6 +43,8 @@ class Advice(Sequence[Finding]):
         self.skipped = list(skipped)
         self.notes = list(notes)
         self.checked = list(checked)
+        #: What `Profile.lines` gives, if `explain` measured lines.
+        self.lines: Any = None
 
     @cached_property
     def _findings(self) -> list[Finding]:

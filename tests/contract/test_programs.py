@@ -34,7 +34,7 @@ def test_run_prints_advice(script):
     assert result.returncode == 0, result.stderr
     assert "fp64_chain: compute-bound (the FP64 pipe" in result.stdout
     assert "Next: compute in float32" in result.stdout
-    assert "HighPipeUtilization: Very High Utilization" in result.stdout
+    assert "analyze --all" in result.stdout
 
 
 def test_run_refuses_a_wrong_metric_before_the_script_starts(script):

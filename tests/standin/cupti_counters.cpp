@@ -70,7 +70,9 @@ double value_of(const std::string& metric, const Range& range) {
   if (ends_with(metric, "_pred_on.sum.per_cycle_elapsed"))
     return range.fp64 && metric.find("dfma") != metric.npos ? 0.95 * 8448 : 0;
   if (range.streaming && metric.rfind("gpu__dram_throughput", 0) == 0) return 92;
-  if (metric.find("aperture") != metric.npos) return 0;
+  for (const char* unused : {"aperture", "_atom", "_op_red", "pipe_xu", "tensor"}) {
+    if (metric.find(unused) != metric.npos) return 0;
+  }
   if (metric.find("issue_active.avg.per_cycle") != metric.npos) return 0.1;
   if (metric.find("_mem_local_") != metric.npos || metric.find("_mem_shared") != metric.npos)
     return 0;
@@ -105,6 +107,8 @@ bool standin::replay(const Work& work) {
   sleep_until(work.start + work.duration);
   return true;
 }
+
+bool standin::is_profiler_initialized() { return profiler_initialized; }
 
 bool standin::holds_counters() {
   std::lock_guard lock(mutex);
@@ -147,7 +151,7 @@ CUptiResult cuptiProfilerInitialize(CUpti_Profiler_Initialize_Params* params) {
 
 CUptiResult cuptiDeviceGetChipName(CUpti_Device_GetChipName_Params* params) {
   STANDIN_PROFILER_CALL(CUpti_Device_GetChipName_Params);
-  params->pChipName = "GH100";
+  params->pChipName = option("blackwell") ? "GB100" : "GH100";
   return CUPTI_SUCCESS;
 }
 
@@ -164,7 +168,7 @@ CUptiResult cuptiProfilerDeviceSupported(CUpti_Profiler_DeviceSupported_Params* 
 CUptiResult cuptiProfilerGetCounterAvailability(
     CUpti_Profiler_GetCounterAvailability_Params* params) {
   STANDIN_PROFILER_CALL(CUpti_Profiler_GetCounterAvailability_Params);
-  if (profilers.count(params->ctx)) return CUPTI_ERROR_HARDWARE_BUSY;
+  if (profilers.count(params->ctx) || is_sampling_enabled()) return CUPTI_ERROR_HARDWARE_BUSY;
   params->counterAvailabilityImageSize = sizeof kMagic;
   if (params->pCounterAvailabilityImage)
     std::memcpy(params->pCounterAvailabilityImage, &kMagic, sizeof kMagic);
@@ -184,6 +188,7 @@ CUptiResult cuptiProfilerHostInitialize(CUpti_Profiler_Host_Initialize_Params* p
 CUptiResult cuptiRangeProfilerEnable(CUpti_RangeProfiler_Enable_Params* params) {
   STANDIN_PROFILER_CALL(CUpti_RangeProfiler_Enable_Params);
   if (params->ctx != current()) return refuse("a range profiler for a context that is not current");
+  if (is_sampling_enabled() || is_patching()) return refuse("a range profiler beside another tool");
   if (!profilers.empty()) return CUPTI_ERROR_HARDWARE_BUSY;
   if (option("mps") || option("green_context")) return CUPTI_ERROR_UNKNOWN;
   params->pRangeProfilerObject = profilers[params->ctx] =

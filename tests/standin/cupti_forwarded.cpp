@@ -1,5 +1,6 @@
 // The parts of CUPTI that need no GPU go to NVIDIA's library.
 
+#include <cupti_pcsampling.h>
 #include <cupti_profiler_host.h>
 #include <dlfcn.h>
 
@@ -57,6 +58,13 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t size, CUpti_Activ
   }
   static const auto function = REAL(cuptiActivityGetNextRecord);
   return function(buffer, size, record);
+}
+
+CUptiResult cuptiGetCubinCrc(CUpti_GetCubinCrcParams* params) {
+  STANDIN_HOST_CALL();
+  if (standin::in_resource_callback)
+    standin::violation("a CRC was asked for in a module's callback");
+  return REAL(cuptiGetCubinCrc)(params);
 }
 
 FORWARD_HOST(GetSupportedChips)

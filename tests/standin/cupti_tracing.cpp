@@ -227,6 +227,7 @@ void call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* dat
 /// Buffers are not given back.
 void finalize() {
   finalize_profiler();
+  finalize_lines();
   std::lock_guard delivering(state.delivering);
   std::lock_guard lock(state.mutex);
   tally("subscribers", -(state.callback != nullptr));
@@ -264,23 +265,28 @@ class Hooks final : public Tool {
     return state.kinds.count(kind) && !state.silenced.count({kind, id});
   }
 
-  bool traces_kernels() override {
-    std::lock_guard lock(state.mutex);
-    return state.kinds.count(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
-  }
+  bool traces_kernels() override { return standin::traces_kernels(); }
+  bool patches_kernels() override { return is_patching(); }
 
   void on_resource(CUpti_CallbackId id, CUpti_ResourceData data) override {
+    if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED) note_module_load();
+    in_resource_callback = true;
     call_back(CUPTI_CB_DOMAIN_RESOURCE, id, &data);
+    in_resource_callback = false;
   }
 
   void on_call(CUpti_CallbackId id, CUpti_CallbackData& call) override {
     const bool before = std::exchange(in_exit_callback, call.callbackSite == CUPTI_API_EXIT);
+    const bool was_in_entry =
+        std::exchange(in_entry_callback, in_entry_callback || !in_exit_callback);
     call_back(CUPTI_CB_DOMAIN_DRIVER_API, id, &call);
+    in_entry_callback = was_in_entry;
     in_exit_callback = before;
   }
 
   void on_work(const Work& work) override {
     if (work.kind == Work::kKernel && fails_fatally()) return;
+    if (work.kind == Work::kKernel) measure_lines(work);
     Work seen = work;
     if (work.kind == Work::kKernel && replay(work)) {
       seen.start = 0;
@@ -313,6 +319,18 @@ CUptiResult refuse(const char* what) {
 }
 
 }  // namespace
+
+thread_local bool standin::in_resource_callback = false, standin::in_entry_callback = false;
+
+bool standin::traces_kernels() {
+  std::lock_guard lock(state.mutex);
+  return state.kinds.count(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+}
+
+void standin::stop_tracing_kernels() {
+  std::lock_guard lock(state.mutex);
+  state.kinds.erase(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+}
 
 bool standin::forked() { return attached_in && attached_in != getpid(); }
 
@@ -472,6 +490,7 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   STANDIN_SUBSCRIBED_CALL();
   if (!state.request) return CUPTI_ERROR_INVALID_OPERATION;
   lock.unlock();
+  if (is_sampling()) violation("activity was flushed during PC sampling");
   deliver_where(
       [=](const Buffer& b) { return flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED || b.finished(); });
   return CUPTI_SUCCESS;

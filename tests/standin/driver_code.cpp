@@ -1,5 +1,7 @@
 // The stand-in driver: modules and functions. Any image loads, and has any function.
 
+#include <elf.h>
+
 #include <algorithm>
 #include <cstring>
 #include <set>
@@ -16,9 +18,10 @@ namespace {
 auto& functions = *new std::set<CUfunction>;
 auto& kernels = *new std::set<CUkernel>;
 
-CUfunction make_function(const std::string& name) {
+CUfunction make_function(const std::string& name, const void* loaded) {
   const int registers = 16 + 8 * static_cast<int>(name.size() % 7);
-  auto* function = new CUfunc_st{name, registers, name.find("tile") == name.npos ? 0 : 4096};
+  auto* function = new CUfunc_st{name, registers, name.find("tile") == name.npos ? 0 : 4096,
+                                 *static_cast<const std::string*>(loaded)};
   std::lock_guard lock(standin::machine);
   functions.insert(function);
   return function;
@@ -34,18 +37,30 @@ bool is_kernel(CUkernel kernel) {
   return kernels.count(kernel);
 }
 
+/// The size of a cubin, whose tables come last, or 0 for another image.
+size_t cubin_size(const void* image) {
+  if (std::strncmp(static_cast<const char*>(image), ELFMAG, SELFMAG) != 0) return 0;
+  const auto& elf = *static_cast<const Elf64_Ehdr*>(image);
+  return std::max(elf.e_shoff + elf.e_shnum * elf.e_shentsize,
+                  elf.e_phoff + elf.e_phnum * elf.e_phentsize);
+}
+
+/// A module or a library is the string of its cubin.
 template <class Handle>
-CUresult load(Handle* handle) {
-  *handle = reinterpret_cast<Handle>(new char);
+CUresult load(Handle* handle, const void* image) {
+  *handle =
+      reinterpret_cast<Handle>(new std::string(static_cast<const char*>(image), cubin_size(image)));
   return CUDA_SUCCESS;
 }
 
 void report_module(CUpti_CallbackId id, const void* image) {
   const auto* text = static_cast<const char*>(image);
-  CUpti_ModuleResourceData module{1, std::strlen(text), text};
+  std::string passing(text, std::max(cubin_size(image), std::strlen(text)));
+  CUpti_ModuleResourceData module{1, passing.size(), passing.data()};
   CUpti_ResourceData data{};
   data.resourceDescriptor = &module;
   if (standin::tool) standin::tool->on_resource(id, data);
+  std::fill(passing.begin(), passing.end(), '?');
 }
 
 int round_up(size_t value, int unit) { return static_cast<int>((value + unit - 1) / unit * unit); }
@@ -66,16 +81,20 @@ extern "C" {
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   STANDIN_DRIVER_CALL();
   report_module(CUPTI_CBID_RESOURCE_MODULE_LOADED, image);
-  return load(module);
+  return load(module, image);
 }
 
-CUresult cuLibraryLoadData(CUlibrary* library, const void*, CUjit_option*, void**, unsigned,
+CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option*, void**, unsigned,
                            CUlibraryOption*, void**, unsigned) {
   STANDIN_DRIVER_CALL_WITHOUT_CONTEXT();
-  return load(library);
+  if (cubin_size(image)) report_module(CUPTI_CBID_RESOURCE_MODULE_LOADED, image);
+  return load(library, image);
 }
 
-CUresult cuLibraryGetModule(CUmodule* module, CUlibrary) { return load(module); }
+CUresult cuLibraryGetModule(CUmodule* module, CUlibrary library) {
+  *module = reinterpret_cast<CUmodule>(library);
+  return CUDA_SUCCESS;
+}
 CUresult cuLibraryUnload(CUlibrary) { return CUDA_SUCCESS; }
 
 CUresult cuModuleUnload(CUmodule) {
@@ -84,15 +103,15 @@ CUresult cuModuleUnload(CUmodule) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   STANDIN_DRIVER_CALL();
-  *function = make_function(name);
+  *function = make_function(name, module);
   return CUDA_SUCCESS;
 }
 
-CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary, const char* name) {
+CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* name) {
   STANDIN_DRIVER_CALL_WITHOUT_CONTEXT();
-  *kernel = new CUkern_st{make_function(name)};
+  *kernel = new CUkern_st{make_function(name, library)};
   std::lock_guard lock(standin::machine);
   kernels.insert(*kernel);
   return CUDA_SUCCESS;

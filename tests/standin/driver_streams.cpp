@@ -108,6 +108,7 @@ CUresult launch(CUpti_CallbackId id, const void* params, CUfunction handle, cons
   }
   work.holds = name.find("gate") != name.npos || option("hold_stream");
   return traced(id, params, name.c_str(), [&](uint32_t correlation) {
+    if (tool && tool->patches_kernels()) work.duration *= 20;
     if (!work.threads() || work.threads() > 1024 * work.blocks()) return CUDA_ERROR_INVALID_VALUE;
     return submit(work, shape.hStream, correlation);
   });

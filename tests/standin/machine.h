@@ -12,12 +12,15 @@
 #include <functional>
 #include <mutex>
 #include <string>
+#include <string_view>
 #include <vector>
 
 struct CUfunc_st {
   std::string name;
   int registers;
   int static_shared;
+  /// The cubin that it is from; empty for any other image.
+  std::string_view image{};
 };
 
 struct Work {
@@ -82,6 +85,8 @@ class Tool {
   virtual bool watches(CUpti_CallbackId id) = 0;
   virtual bool records(CUpti_CallbackDomain domain, CUpti_CallbackId id) = 0;
   virtual bool traces_kernels() = 0;
+  /// Whether a kernel that is launched now is patched, and so slowed.
+  virtual bool patches_kernels() = 0;
   virtual void on_resource(CUpti_CallbackId id, CUpti_ResourceData data) = 0;
   virtual void on_call(CUpti_CallbackId id, CUpti_CallbackData& call) = 0;
   virtual void on_work(const Work& work) = 0;

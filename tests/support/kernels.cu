@@ -52,3 +52,9 @@ extern "C" __global__ void fp64_chain(double* out) {
 extern "C" __global__ void increment(float* values) {
   values[size_t{blockIdx.x} * blockDim.x + threadIdx.x] += 1;
 }
+
+extern "C" __global__ void strided(float* values) {
+  const size_t thread = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  const float loaded = values[thread * 32];
+  values[thread * 32] = loaded + 1;
+}

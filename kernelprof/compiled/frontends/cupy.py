@@ -3,14 +3,17 @@
 import functools
 import os
 import re
+import zlib
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from kernelprof.compiled import toolchain
-from kernelprof.compiled.build import Build, Request
+from kernelprof.compiled.build import Build, Request, Text
 from kernelprof.compiled.embedded import locate
 from kernelprof.compiled.frontends import files
+from kernelprof.formats.source_text import lines_of
 from kernelprof.hardware.occupancy import Capability, arch_name
 from kernelprof.symbols import demangle
 
@@ -28,13 +31,7 @@ def build(kernel: Any, request: Request) -> Build:
     if kernel.file_path:
         built = files.build(kernel.file_path, replace(request, name=None))
         return replace(built, language="cupy", names={kernel.name: ""} if symbols(kernel) else {})
-    instances = tuple(getattr(kernel, "name_expressions", None) or ())
-    # A template's kernel from get_function knows only its symbol.
-    if name and (instance := re.search(r"[\w:]+<.*>(?=\(|$)", demangle(name))):
-        instances = (instance[0],)
-    options = (*kernel.options, *request.flags)
-    if os.environ.get("CUPY_CUDA_COMPILE_WITH_DEBUG", "0") not in ("", "0"):
-        options += ("--device-debug",)
+    instances, options = _instances(kernel, name), _options(*kernel.options, *request.flags)
     compiler = _compile.__wrapped__ if files.includes_own_files(kernel.code, options) else _compile
     cubin, names = compiler(kernel.code, options, kernel.backend, instances, request.target)
     return Build(
@@ -44,6 +41,38 @@ def build(kernel: Any, request: Request) -> Build:
         {_FILE: locate(kernel.code, _FILE)},
         debug_option=next((flag for flag in options if flag in toolchain.DEBUG_FLAGS), None),
     )
+
+
+def _instances(kernel: Any, symbol: str | None) -> tuple[str, ...]:
+    """A template's kernel from get_function knows only its symbol."""
+    if symbol and (instance := re.search(r"[\w:]+<.*>(?=\(|$)", demangle(symbol))):
+        return (instance[0],)
+    return tuple(getattr(kernel, "name_expressions", None) or ())
+
+
+def _options(*given: str) -> tuple[str, ...]:
+    is_debug = os.environ.get("CUPY_CUDA_COMPILE_WITH_DEBUG", "0") not in ("", "0")
+    return given + ("--device-debug",) * is_debug
+
+
+def twin(code: str, text: Text, symbol: str, options: Sequence[str], backend: str) -> Build:
+    """Compiles `code` so that its lines are those at which `text` says that they stand."""
+    name = f"cupy_{zlib.crc32(code.encode()):08x}.cu"
+    # Line numbers are part of the code of an assertion.
+    numbers = {} if re.search(r"\bassert\s*\(|__LINE__", code) else text.numbers
+    marked, continues = [], False
+    for number, line in enumerate(lines_of(code), 1):
+        place = (numbers[number], text.file) if number in numbers else (number, name)
+        marked += [line] if continues else [toolchain.line_directive(*place), line]
+        continues = line.endswith("\\")
+    cubin, _ = _compile(
+        "\n".join(marked),
+        _options(*options),
+        backend,
+        _instances(None, symbol),
+        Request(None).target,
+    )
+    return Build(cubin, "cupy", texts={name: Text(tuple(lines_of(code)), name, {})})
 
 
 @functools.lru_cache(maxsize=64)

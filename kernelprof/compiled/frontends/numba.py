@@ -1,6 +1,8 @@
 """Numba's CUDA kernels, compiled as a launch would compile them."""
 
+import concurrent.futures
 import contextlib
+import functools
 import inspect
 import linecache
 import math
@@ -8,7 +10,6 @@ import re
 import warnings
 import weakref
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from numbers import Number
 from types import CodeType, ModuleType
@@ -18,7 +19,7 @@ import numpy as np
 
 from kernelprof.common.errors import CompileError, ToolkitError, UsageError
 from kernelprof.common.units import counted
-from kernelprof.compiled.build import Build, Request
+from kernelprof.compiled.build import Build, Launched, Request
 from kernelprof.compiled.frontends import numba_patches as patches
 from kernelprof.compiled.listing import Listing, disassemble
 from kernelprof.hardware.occupancy import Capability
@@ -40,6 +41,19 @@ _builds: weakref.WeakKeyDictionary[Any, dict[Any, Build]] = weakref.WeakKeyDicti
 def symbols(kernel: Any) -> list[str]:
     """Lists the symbols of the specialisations that a kernel has launched."""
     return [compiled.entry_name for compiled in _specialisations(kernel).values()]
+
+
+def launched(kernel: Any, symbol: str) -> Iterator[Launched]:
+    kernel = getattr(kernel, "dispatcher", kernel)
+    for types, ran in _specialisations(kernel).items():
+        for variant, cubin in ran.library._cubin_cache.items() if ran.entry_name == symbol else ():
+            twin = functools.partial(_twin, kernel, types, variant[:2])
+            yield Launched(bytes(cubin.code), None if ran.lineinfo or ran.debug else twin)
+
+
+@functools.lru_cache(maxsize=64)
+def _twin(kernel: Any, types: tuple[Any, ...], target: Capability) -> Build:
+    return Build(_compile(kernel, types, target)[1], "numba")
 
 
 def _specialisations(kernel: Any) -> dict[Any, Any]:
@@ -156,7 +170,7 @@ def _with_lines(
     cubin = bytes(ran.library._cubin_cache[patches.variant(target)].code)
     if ran.lineinfo or ran.debug:
         return ran, cubin
-    with ThreadPoolExecutor(1) as pool, contextlib.suppress(CompileError):
+    with concurrent.futures.ThreadPoolExecutor(1) as pool, contextlib.suppress(CompileError):
         original = pool.submit(disassemble, cubin)
         again = _compile(kernel, types, target)
         if _essence(disassemble(again[1])) == _essence(original.result()):

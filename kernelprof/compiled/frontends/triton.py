@@ -1,12 +1,15 @@
 """Triton's kernels, which come compiled and with their lines."""
 
+import functools
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from kernelprof.common.errors import UsageError
 from kernelprof.common.instances import is_instance
 from kernelprof.compiled import toolchain
-from kernelprof.compiled.build import Build, Request
+from kernelprof.compiled.build import Build, Launched, Request
+from kernelprof.formats.cubin.elf import Cubin
 from kernelprof.hardware.occupancy import WARP
 
 _COMPILED = "triton.compiler.compiler:CompiledKernel"
@@ -24,6 +27,27 @@ def _variants(kernel: Any) -> list[Any]:
 
 def symbols(kernel: Any) -> list[str]:
     return [variant.name for variant in _variants(kernel)]
+
+
+def launched(kernel: Any, symbol: str) -> Iterator[Launched]:
+    for it in _variants(kernel):
+        if it.name == symbol and (cubin := it.asm.get("cubin")):
+            yield Launched(cubin, None if Cubin(cubin).has_lines else functools.partial(_twin, it))
+
+
+def _hashable(option: object) -> object:
+    """The options have been through JSON."""
+    return tuple(map(_hashable, option)) if isinstance(option, list) else option
+
+
+def _twin(compiled: Any) -> Build:
+    import triton
+
+    options = {name: _hashable(value) for name, value in compiled.metadata._asdict().items()}
+    with triton.knobs.compilation.scope():
+        triton.knobs.compilation.disable_line_info = False
+        again = triton.compile(compiled.src, compiled.metadata.target, options)
+    return Build(again.asm["cubin"], "triton")
 
 
 def build(kernel: Any, request: Request) -> Build:

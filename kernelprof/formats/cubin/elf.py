@@ -120,6 +120,11 @@ class Cubin:
     def _sequences(self) -> list[tuple[int, Symbol, int]]:
         return list(self._relocations(_LINES))
 
+    def files(self) -> list[str]:
+        """The source files that its lines name."""
+        with _parsing():
+            return self._line_program.files() if self.has_lines else []
+
     def namesake(self, code: bytes, name: str) -> str | None:
         """Its function with exactly that code. Numba names each compilation anew."""
         same = [function for function in self.functions if code and self.code(function) == code]

@@ -70,6 +70,10 @@ class LineProgram:
         self._firsts = list(self._units)
         self._bounds = sorted([*(at - _BEFORE_ADDRESS for at in addresses), *self._units, position])
 
+    def files(self) -> list[str]:
+        units = self._units.values()
+        return [_path(it, number + 1) for it in units for number in range(len(it.file_entry))]
+
     def table(self, sequences: Mapping[int, int]) -> LineTable:
         """Is given the offset in the function that each of some `addresses` counts from."""
         return LineTable([row for it in sequences.items() for row in self._rows(*it)])

@@ -108,7 +108,7 @@ class Assembly:
             "region": self._path_of(np.where(on_host, tree.parent[scope], scope)),
             "grid": columns.shapes(rows["grid"]),
             "block": columns.shapes(rows["block"]),
-            "replayed": pa.array(replayed),
+            "replayed": pa.array(replayed & (rows["flags"] & layout.PATCHED == 0)),
             **_measured(rows, *_ON_GPU, *_ATTRIBUTES),
             **self._cause(rows),
             **self._work_columns(np.where(labelled | sole[scope], scope, 0)),

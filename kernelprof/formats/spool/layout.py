@@ -3,7 +3,7 @@
 import errno
 import io
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from kernelprof.model.label import Label
 MAGICS = (b"KPSPOOL1", b"KPSPOOL2")
 ABSENT = -1
 REGION, FUNCTION, KERNEL, CONTINUATION = range(4)
-REPLAYED, STREAM_SPAN, WANTS_FOLLOW_UP, FOLLOW_UP, TRIAL = 1, 2, 4, 8, 16
+REPLAYED, STREAM_SPAN, WANTS_FOLLOW_UP, FOLLOW_UP, TRIAL, PATCHED = 1, 2, 4, 8, 16, 32
 MEMSET = CONTEXT_MEMORY = 255
 
 
@@ -69,13 +69,18 @@ RECORDS = {
     ),
     "counters": _record(("<f8", "value"), ("<u4", "correlation metric")),
     "work": _record(("<f8", "bytes flops"), ("<u4", "scope")),
+    "instructions": _record(
+        ("<i8", "value"), ("<u4", "correlation kernel function metric crc pc_offset")
+    ),
 }
 
 _SECTIONS = (
     *("symbols", "labels", "notes", "launches", "copies", "api", "allocations", "scopes"),
     *("ranges", "range_names", "counters", "work", "end", "end of whole"),
+    *("instructions", "cubins"),
 )
 _HEADER, _SECTION_HEAD = struct.Struct("<8si4x"), struct.Struct("<QQ")
+_CUBIN_HEAD = struct.Struct("<II")
 
 #: The offset and size of each section that it has.
 Chunk = dict[str, tuple[int, int]]
@@ -136,6 +141,13 @@ class Spool:
 
     def texts(self, section: str, chunks: Sequence[Chunk]) -> list[str]:
         return self._joined(section, chunks).decode(errors="replace").split("\0")[:-1]
+
+    def cubins(self) -> Iterator[tuple[int, bytes]]:
+        """Yields each with its CRC."""
+        stream = io.BytesIO(self._joined("cubins", self.chunks))
+        while head := stream.read(_CUBIN_HEAD.size):
+            crc, size = _CUBIN_HEAD.unpack(head)
+            yield crc, stream.read(size)
 
     def note(self, kind: str) -> str | None:
         """Returns the latest note of that kind."""

@@ -16,7 +16,7 @@ from kernelprof.formats.spool.assembly import Assembly
 from kernelprof.formats.spool.callers import Callers
 from kernelprof.formats.spool.counter_records import counter_table
 from kernelprof.formats.spool.demangling import check_demangling
-from kernelprof.formats.spool.layout import REPLAYED, Spool
+from kernelprof.formats.spool.layout import PATCHED, REPLAYED, Spool
 from kernelprof.formats.spool.segments import segments
 from kernelprof.hardware.metric_names import DEVICE_LEVEL, PER_INSTRUCTION
 from kernelprof.model import notice
@@ -28,6 +28,10 @@ from kernelprof.model.notice import Code, Notice, incomplete
 from kernelprof.model.recording import Recording
 
 _UNWRITTEN = "could not write all its records"
+_UNSAMPLED = (
+    "No launch has samples. Give the kernels more work, and check metric_kernels and metric_skip. "
+    "Launches in graphs, and those that are replayed for counters, are never sampled."
+)
 
 
 def place_of(spools: Sequence[Spool]) -> Place:
@@ -79,7 +83,9 @@ class _Reading:
         for segment in segments(spool):
             assembly = Assembly(spool, segment, self._toolkit, callers, lists_events)
             tables = assembly.tables(self._place)
-            chosen = np.flatnonzero(assembly.listed["flags"] & REPLAYED)
+            flags = assembly.listed["flags"] & (REPLAYED | PATCHED)
+            chosen = np.flatnonzero(flags == REPLAYED)
+            self._counts["patched"] += int(np.count_nonzero(flags & PATCHED))
             replayed.append(assembly.listed[chosen])
             rows.append(chosen + listed)
             tree = segment.tree
@@ -96,7 +102,25 @@ class _Reading:
         counters = counter_table(
             np.concatenate(replayed), np.concatenate(rows) - listed, values, spool.symbols
         )
-        yield replace(self._facts(len(values) > 0), counters=counters, **tables)
+        facts = self._facts(len(values) > 0)
+        yield self._with_lines(replace(facts, counters=counters, **tables))
+
+    def _with_lines(self, piece: Recording) -> Recording:
+        if "lines" not in self._spool.notes:
+            return piece
+        if not any("instructions" in chunk for chunk in self._spool.chunks):
+            is_explained = any(it.code in ("no_lines", "missing_lines") for it in piece.notices)
+            if is_explained or not self._has_launched():
+                return piece
+            return replace(piece, notices=(*piece.notices, Notice("no_lines", _UNSAMPLED)))
+        # Only a profile with lines pays for loading the ELF library.
+        from kernelprof.formats.spool.instruction_records import instruction_tables
+
+        found = instruction_tables(self._spool, self._place)
+        return replace(piece, notices=(*piece.notices, *found.notices), **found.tables())
+
+    def _has_launched(self) -> bool:
+        return "kept" in self._spool.notes or any(self._symbols.values())
 
     def _observe(self, tables: dict[str, pa.Table]) -> None:
         launches = tables["launches"]
@@ -117,10 +141,9 @@ class _Reading:
                     f"CUPTI dropped {dropped:,} records, so counts and totals are too low.",
                 )
             )
-        launched = "kept" in spool.notes or any(self._symbols.values())
         if (
             "counters" in spool.notes
-            and launched
+            and self._has_launched()
             and not (has_counters or notice.messages(notices, "no_counters"))
         ):
             notices.append(
@@ -168,7 +191,7 @@ class _Reading:
             )
 
     def _caveats(self) -> Iterator[Notice]:
-        if untimed := self._counts["untimed"]:
+        if untimed := self._counts["untimed"] - self._counts["patched"]:
             yield notice.untimed(untimed)
         if replayed := self._counts["replayed"]:
             yield (

@@ -11,6 +11,7 @@ from kernelprof.common import units
 from kernelprof.common.text import printable
 from kernelprof.formats.signatures import function_name
 from kernelprof.model.cpu import UNIT_NAMES
+from kernelprof.report import lines
 from kernelprof.report.terminal import cpu
 
 _SHORT_CODE = 30
@@ -62,6 +63,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "size": units.size,
     "rate": lambda per_second, unit: units.rate(per_second, 1e9, unit),
     "share": units.share,
+    "line_share": lines.percent,
     "counted": units.counted,
     "number": lambda value: units.ABSENT if value is None else units.number(value),
     "percent": _percent,

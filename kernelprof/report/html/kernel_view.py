@@ -1,5 +1,6 @@
 """What the page shows of one kernel once it is chosen."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from kernelprof.analysis.launch_values import Sample
@@ -7,8 +8,10 @@ from kernelprof.analysis.launches import KernelLaunches
 from kernelprof.hardware import launch_metrics, limits, occupancy
 from kernelprof.model.compiled import CompiledKernel
 from kernelprof.model.finding import Finding
+from kernelprof.model.lines import KernelLines
 from kernelprof.model.recording import Recording
 from kernelprof.model.statistics import KernelStatistics
+from kernelprof.report.html import measured_source
 from kernelprof.report.html.page import templates
 from kernelprof.report.html.source import listing
 from kernelprof.rules import loads
@@ -24,6 +27,7 @@ _COLLECTED_BY = {
     "Stall reasons": ("advice", "WarpStateStats"),
     "Achieved occupancy": ("triage", "Occupancy"),
 }
+_COLLECT_LINES = ("kernelprof run --lines", "ncu --section SourceCounters --import-source yes")
 
 
 def how_to_collect(recording: Recording, preset: str, section: str) -> str:
@@ -40,8 +44,14 @@ def _with_the_rest_summed(stalls: list[loads.Load]) -> list[loads.Load]:
 
 
 class KernelViews:
-    def __init__(self, recording: Recording, launches: KernelLaunches, advice: Advice) -> None:
-        self._recording, self._launches = recording, launches
+    def __init__(
+        self,
+        recording: Recording,
+        launches: KernelLaunches,
+        advice: Advice,
+        lines: Mapping[str, KernelLines | None],
+    ) -> None:
+        self._recording, self._launches, self._lines = recording, launches, lines
         self.diagnoses = {diagnosis.kernel: diagnosis for diagnosis in advice.diagnoses}
         self._findings: dict[str | None, dict[tuple[str, str], list[Finding]]] = {}
         for finding in advice:
@@ -69,7 +79,7 @@ class KernelViews:
             "occupancy": self._occupancy(sample, code),
             "counters": counters,
         }
-        cpu = self._recording.cpu
+        cpu, measured = self._recording.cpu, self._lines.get(kernel.name)
         html = (
             templates()
             .get_template("kernel.html")
@@ -82,6 +92,10 @@ class KernelViews:
                 code=code,
                 listing=code
                 and listing(code, (f for _, same in findings for f in same if not f.minor)),
+                measured=measured,
+                measured_listing=measured and measured_source.listing(measured),
+                has_samples=kernel.name in self._lines,
+                collect_lines=_COLLECT_LINES[self._recording.toolkit == "ncu"],
                 on_gpu=sample is not None,
                 mix=cpu and cpu.kernels.get(kernel.name),
                 is_sampled=cpu is not None,

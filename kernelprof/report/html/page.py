@@ -33,11 +33,13 @@ class Budget(NamedTuple):
     counter_values: int
     intervals: int
     tracks: int
+    #: Those whose measured lines are shown.
+    measured_kernels: int
     in_notebook: bool
 
 
-FILE = Budget(500, 500, 500_000, 400_000, 64, in_notebook=False)
-NOTEBOOK = Budget(100, 50, 15_000, 30_000, 24, in_notebook=True)
+FILE = Budget(500, 500, 500_000, 400_000, 64, 20, in_notebook=False)
+NOTEBOOK = Budget(100, 50, 15_000, 30_000, 24, 3, in_notebook=True)
 
 
 class Page(NamedTuple):

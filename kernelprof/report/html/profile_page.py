@@ -10,10 +10,11 @@ from kernelprof.analysis.durations import spread
 from kernelprof.analysis.launches import KernelLaunches
 from kernelprof.analysis.series import statistics_of
 from kernelprof.analysis.tracks import tracks
+from kernelprof.formats.source_text import SourceFolder
 from kernelprof.hardware import derived, roofline
 from kernelprof.model.cpu import CONFIDENCE, UNITS, CpuProfile
 from kernelprof.model.statistics import KernelStatistics
-from kernelprof.report.html import charts, trust
+from kernelprof.report.html import charts, measured_source, trust
 from kernelprof.report.html.kernel_view import KernelViews, how_to_collect
 from kernelprof.report.html.page import Budget, Page
 from kernelprof.report.terminal.cpu import detail_text, splits, verdict_text
@@ -56,6 +57,7 @@ def profile_page(
     title: str,
     figures: Sequence[tuple[str, str]] = (),
     declared: charts.Placed | None = None,
+    source: SourceFolder | None = None,
 ) -> Page:
     """A benchmark adds its own `figures`, each with a label, and its `declared` work."""
     recording = analysis.facts
@@ -74,7 +76,8 @@ def profile_page(
     launches = KernelLaunches(
         analysis, kernels, [*loads.METRICS, *roofline.METRICS, *derived.INPUTS]
     )
-    views = KernelViews(recording, launches, advice)
+    lines = measured_source.measure(analysis, kernels, budget.measured_kernels, source)
+    views = KernelViews(recording, launches, advice, lines)
     counters = charts.CounterLists(recording, launches, budget.counter_values)
 
     calls = list(analysis.kernels.calls.values())

@@ -88,6 +88,8 @@ def _obstacles(analysis: Analysis, usages: list[Usage]) -> Iterator[str]:
     """The reasons to think that work is missing, which would be taken for idle time."""
     if analysis.kernels.replayed:
         yield "replaying launches for counters distorts it. Profile once without metrics"
+    elif analysis.scans.rows("instructions"):
+        yield "sampling launches for their lines distorts it. Profile once without lines"
     if analysis.facts.dropped_records:
         yield "records were dropped"
     if any(usage.lacks_graphs for usage in usages):
