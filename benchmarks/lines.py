@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import kernelprof as kp
 from kernelprof.capture.options import SAMPLED_LAUNCHES
@@ -62,7 +62,8 @@ def outcomes(data: Path) -> Iterator[Outcome]:
             ]
             changed = sum(_bare(line) not in kept for line in slow.lines)
             name = f"{pair['slow_file'].partition('.')[0]} {pair['slow_launch']}"
-            yield Outcome(name, float(pair["gain_percent"]), *ranks, changed, len(slow.lines))
+            if changed:  # in the others, only an argument did
+                yield Outcome(name, float(pair["gain_percent"]), *ranks, changed, len(slow.lines))
 
 
 def score(data: Path) -> None:
@@ -105,7 +106,7 @@ def sampling() -> None:
     from numba import cuda
 
     @cuda.jit
-    def chain(values, steps):  # type: ignore[no-untyped-def]
+    def chain(values: Any, steps: int) -> None:
         i = cuda.grid(1)
         value = values[i]
         for _ in range(steps):

@@ -127,8 +127,8 @@ ALLOCATIONS = pa.schema(
     }
 )
 
-# Nothing records the tables from here on yet. Their keys hold within one PLACE, and none is a row
-# number, so that they survive filtering and concatenating. docs/format.md explains each column.
+# The tables from here on are optional. Their keys hold within one PLACE, and none is a row number,
+# so that they survive filtering and concatenating. docs/format.md explains each column.
 
 # A launch is its `correlation` and `graph_node`; both are null for samples of no single launch.
 _INSTRUCTION = {

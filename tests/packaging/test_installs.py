@@ -171,7 +171,7 @@ def test_gpu_check_on_the_standin_fails_for_that_reason_alone(tmp_path):
     )
     unprepared = subprocess.run(make, cwd=ROOT, capture_output=True, text=True)
     assert unprepared.returncode != 0
-    assert "lacks duckdb and msgspec: run `make gpu-wheels`" in unprepared.stdout
+    assert "lacks duckdb and msgspec and pyelftools: run `make gpu-wheels`" in unprepared.stdout
     run("make", "gpu-wheels", *make[2:], cwd=ROOT)
     result = subprocess.run([python, "tests/standin/run.py", *make], cwd=ROOT)
     summary = json.loads((tmp_path / "the results/summary.json").read_text())

@@ -270,3 +270,39 @@ def test_a_notebook_shows_each_result_apart_from_the_others(show, three_kernels,
     assert (
         tab.page.evaluate("typeof Bokeh + getComputedStyle(document.body).margin") == "undefined8px"
     )
+
+
+def test_measured_source_is_shaded_by_cause_or_by_wait(data, show):
+    tab = show(kp.load(data / "ncu/rtx4090-transpose.ncu-rep"))
+    tab("tr[data-kernel]").filter(has_text="naiveGmem").click()
+    rows = tab("#measured summary")
+
+    def darkest():
+        colours = rows.evaluate_all(
+            "(all) => all.map((it) => getComputedStyle(it).backgroundColor)"
+        )
+        opacities = [float(colour.rstrip(")").split()[-1]) for colour in colours]
+        return rows.nth(opacities.index(max(opacities)))
+
+    store = darkest()
+    assert store.inner_text().split()[0] == "18"
+    tab.page.get_by_label("where warps waited").check()
+    assert darkest().inner_text().split()[-1] == "}"
+    assert tab.texts("#measured .instruction:visible") == []
+    store.press("Enter")
+    assert "STG.E" in tab.texts("#measured .instruction:visible")[-1]
+    assert "4.5 times the ideal" in tab.texts("#measured dd:visible")[-1]
+
+
+def test_measured_source_stays_text(data, show, tmp_path):
+    (tmp_path / "smemTranspose.cu").write_text(f"{HOSTILE}\n" * 200)
+    kp.load(data / "ncu/rtx4090-transpose.ncu-rep").save(saved := tmp_path / "it.kprof")
+    for file in saved.glob("processes/*.json"):
+        file.write_text(
+            json.dumps(
+                (facts := json.loads(file.read_text()))
+                | {"tables": [it for it in facts["tables"] if it != "source_files"]}
+            )
+        )
+    command("report", saved, "--source", tmp_path, "-o", tmp_path / "it.html")
+    assert set(show(tmp_path / "it.html").texts("#measured summary code")) == {HOSTILE}

@@ -23,7 +23,7 @@ constexpr size_t kMostRanges = 16;
 
 struct Range {
   double duration, blocks, threads;
-  bool fp64, streaming;
+  bool fp64, streaming, strided;
 };
 
 struct CounterImage {
@@ -69,6 +69,9 @@ double value_of(const std::string& metric, const Range& range) {
     return metric.find("dfma") != metric.npos ? 8448 : 16896;
   if (ends_with(metric, "_pred_on.sum.per_cycle_elapsed"))
     return range.fp64 && metric.find("dfma") != metric.npos ? 0.95 * 8448 : 0;
+  if (range.strided && ends_with(metric, "per_sector_mem_global_op_ld.ratio")) return 4;
+  if (range.strided && metric == "l1tex__t_requests_pipe_lsu_mem_global_op_ld.sum")
+    return range.threads / 32;
   if (range.streaming && metric.rfind("gpu__dram_throughput", 0) == 0) return 92;
   for (const char* unused : {"aperture", "_atom", "_op_red", "pipe_xu", "tensor"}) {
     if (metric.find(unused) != metric.npos) return 0;
@@ -98,10 +101,12 @@ bool standin::replay(const Work& work) {
   if (found == profilers.end() || !found->second->started) return false;
   if (!found->second->pushed && !option("ranges_need_no_push")) return false;
   if (found->second->starts > 1 && option("second_start_measures_nothing")) return false;
-  const Range range{static_cast<double>(work.duration), static_cast<double>(work.blocks()),
+  const Range range{static_cast<double>(work.duration),
+                    static_cast<double>(work.blocks()),
                     static_cast<double>(work.threads()),
                     work.function->name.find("fp64") != std::string::npos,
-                    work.function->name == "increment"};
+                    work.function->name == "increment",
+                    work.function->name.find("strided") != std::string::npos};
   for (long i = 0; i <= option("extra_ranges"); ++i) found->second->measured.push_back(range);
   lock.unlock();
   sleep_until(work.start + work.duration);

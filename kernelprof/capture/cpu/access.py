@@ -21,9 +21,9 @@ _IN_A_CONTAINER = (
 
 
 def require_extra() -> None:
-    if not (find_spec("iced_x86") and find_spec("elftools")):
+    if not find_spec("iced_x86"):
         raise ToolkitError(
-            "CPU sampling needs iced-x86 and pyelftools. Install kernelprof's cpu extra: "
+            "CPU sampling needs iced-x86. Install kernelprof's cpu extra: "
             "pip install 'kernelprof[cpu]'"
         )
 
