@@ -28,7 +28,7 @@ INSTRUCTION = re.compile(r"\s+/\*([0-9a-f]{4,})\*/\s+(?:(@!?U?P\w+) +)?([\w.]+)(
 def listed(data, tmp_path_factory):
     @functools.cache
     def listed(report):
-        """Its smallest cubin, with lines if any has, and each function's instructions and labels."""
+        """Its smallest cubin, with lines if any has; and its instructions and labels."""
         profile = kp.load(next(data.glob(f"*/{report}.ncu-rep*")))
         cubin = max(
             profile.sql("SELECT cubin FROM modules")["cubin"].to_pylist(),
