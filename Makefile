@@ -40,6 +40,7 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python benchmarks/passes.py $(REPORTS)
 	$(BIN)/python benchmarks/fixes.py $(FIXES)
 	$(BIN)/python benchmarks/lines.py $(FIXES)/..
+	$(BIN)/python benchmarks/accesses.py $(FIXES)/..
 	$(BIN)/python benchmarks/stats.py --traces $(TRACES) $(if $(HTA),--hta $(HTA))
 	$(BIN)/python benchmarks/large_profiles.py $(if $(RELEASED),--released $(RELEASED))
 	$(BIN)/python tests/standin/run.py $(BIN)/python benchmarks/streaming.py

@@ -78,7 +78,37 @@ def measure(framework: str, size: str, what: str) -> None:
         print(1e3 * (time.perf_counter() - began))
 
 
+GATHER = """
+extern "C" __global__ void gather(const float* x, float* y, int n) {
+    float sum = 0;
+    for (int row = 0; row < n; row += 1 + row / 7) {
+        #pragma unroll
+        for (int k = 0; k < %d; ++k) sum += x[(threadIdx.x * (k + 1) + row) %% n];
+    }
+    y[threadIdx.x] = sum;
+}
+"""
+
+
+def accesses() -> None:
+    """Once the code is compiled, inspecting it again only works out its addresses."""
+    import cupy
+
+    import kernelprof as kp
+
+    for loads, block in ((8, 256), (2000, 1024)):
+        kernel, times = cupy.RawKernel(GATHER % loads, "gather"), []
+        for _ in range(2):
+            began = time.perf_counter()
+            kp.inspect(kernel, arch="sm_90", block=block)
+            times.append(1e3 * (time.perf_counter() - began))
+        print(
+            Result(f"addresses of {loads} loads", times[1], "ms", "the rest", times[0] - times[1])
+        )
+
+
 def main() -> None:
+    accesses()
     for framework in ("Numba", "CuPy"):
         for size in SIZES:
             runs: dict[str, list[list[float]]] = {"inspect": [], "compile": []}

@@ -41,7 +41,12 @@ void SassCounter::configure() {
     KP_PARAMS(CUpti_SassMetrics_GetProperties_Params, params);
     params.pChipName = chip.c_str();
     params.pMetricName = name;
-    if (cupti().cuptiSassMetricsGetProperties(&params) != CUPTI_SUCCESS) continue;
+    const CUptiResult result = cupti().cuptiSassMetricsGetProperties(&params);
+    // The header does not say which of these a chip without the metric gives.
+    if (result == CUPTI_ERROR_INVALID_METRIC_NAME || result == CUPTI_ERROR_INVALID_PARAMETER ||
+        result == CUPTI_ERROR_NOT_SUPPORTED)
+      continue;
+    check(result, "cuptiSassMetricsGetProperties");
     configs.push_back({params.metric.metricId, CUPTI_SASS_METRICS_OUTPUT_GRANULARITY_GPU});
     metrics_[params.metric.metricId] = symbols().intern(name);
     counts_traffic_ |= std::string_view(name) == kIdealSectors;

@@ -4,6 +4,7 @@
 #include <Python.h>
 #include <structmember.h>
 
+#include <unordered_map>
 #include <utility>
 
 #include "nvtx_regions.h"
@@ -30,18 +31,22 @@ struct Active {
   /// Makes and records the call in our place: (decoration, target, *args, **kwargs).
   py::object intercept;
   bool intercepts_all;
+  /// How often each decorated kernel has been called, by label.
+  std::unordered_map<uint32_t, uint64_t> calls = {};
 };
 
 /// Guarded by the GIL. Leaked, as it must not be destroyed after the interpreter.
 auto& active = *new std::shared_ptr<Active>;
+/// Is shown a few calls of each kernel, in the same way as `intercept`. Guarded and leaked alike.
+auto& watcher = *new py::object;
 
-PyObject* call_intercepted(const Active& profile, const Proxy& self, PyObject* const* args,
-                           size_t flagged_count, PyObject* keywords) {
+PyObject* show(py::object to, const Proxy& self, PyObject* const* args, size_t flagged_count,
+               PyObject* keywords) {
   const size_t positional = PyVectorcall_NARGS(flagged_count);
   std::vector<PyObject*> all{self.decoration, self.target};
   const size_t ours = all.size();
   all.insert(all.end(), args, args + positional + (keywords ? PyTuple_GET_SIZE(keywords) : 0));
-  return PyObject_Vectorcall(profile.intercept.ptr(), all.data(), ours + positional, keywords);
+  return PyObject_Vectorcall(to.ptr(), all.data(), ours + positional, keywords);
 }
 
 PyObject* call(PyObject* object, PyObject* const* args, size_t flagged_count, PyObject* keywords) {
@@ -50,8 +55,17 @@ PyObject* call(PyObject* object, PyObject* const* args, size_t flagged_count, Py
 
   const std::shared_ptr<Active> profile = active;  // another thread may stop it meanwhile
   try {
+    if (watcher && self.kind == ScopeKind::kKernel) {
+      // Showing only the 1st, 2nd, 4th call and so on costs a long run next to nothing.
+      const uint64_t calls = ++profile->calls[self.label];
+      if ((calls & (calls - 1)) == 0) {
+        PyObject* ignored = show(watcher, self, args, flagged_count, keywords);
+        if (!ignored) return nullptr;
+        Py_DECREF(ignored);
+      }
+    }
     if (profile->intercepts_all || self.always_intercepted) {
-      return call_intercepted(*profile, self, args, flagged_count, keywords);
+      return show(profile->intercept, self, args, flagged_count, keywords);
     }
     const EntryPtr entry = enter_in_task(*profile->profiler, self.label, self.kind);
     PyObject* result = PyObject_Vectorcall(self.target, args, flagged_count, keywords);
@@ -169,6 +183,8 @@ void bind_proxy(py::module_& module) {
         std::make_shared<Active>(Active{std::move(profiler), std::move(intercept), intercepts_all});
     follow_tasks(true);
   });
+  module.def("watch_calls",
+             [](py::object function) { watcher = function.is_none() ? py::object() : function; });
   module.def("deactivate", [] {
     follow_tasks(false);
     std::exchange(active, nullptr);

@@ -160,14 +160,17 @@ void CounterCollector::start_lines(const LaunchCall& call, uint32_t symbol, bool
   replayed_ = {};
   context_ = call.context;
   stream_ = call.config.stream;
-  if (lines_.would_count(call.context, symbol) && describe(call)) {
+  const bool counts = lines_.would_count(call.context, symbol) && describe(call);
+  if (!counts) lines_.disarm();
+  if (symbol && lines_.is_armed()) {  // even if only because patching could not be ended
+    if (!counts) describe(call);
     replayed_.device = static_cast<int16_t>(lines_.device());
     replayed_.flags = kPatched;
     stand_in_for(call, symbol);
-    return lines_.begin_counting(call.correlation, symbol);
+    if (counts) lines_.begin_counting(call.correlation, symbol);
+  } else if (wants_samples) {
+    lines_.begin_sampling(call.context, call.correlation, symbol);
   }
-  lines_.disarm();
-  if (wants_samples) lines_.begin_sampling(call.context, call.correlation, symbol);
 }
 
 CounterCollector::DeviceCounters& CounterCollector::counters_of(CUcontext context, int index) {

@@ -16,7 +16,7 @@ namespace {
 constexpr Consequence kNoLines{code::kNoLines, "Lines are unavailable, though timing still works"};
 constexpr Consequence kNoSamples{code::kMissingLines, "Some launches were not sampled"};
 constexpr Consequence kNoTraffic{code::kMissingLines, "Lines have samples, but no exact counts"};
-constexpr Consequence kStillHeld{code::kProfilerError, "Sampling or patching could not be ended"};
+constexpr Consequence kNotEnded{code::kProfilerError, "Sampling or patching could not be ended"};
 
 /// At every 1,024th cycle, a launch of 10 us that fills an H100 gives some 2,000 samples.
 constexpr uint32_t kFirstPeriod = 10, kSlower = 4, kLastPeriod = 30;
@@ -26,6 +26,22 @@ bool takes_a_period(int device) {
   const std::string family = chip_name(device).substr(0, 2);
   return family == "TU" || family == "GA" || family == "AD" || family == "GH";
 }
+
+/// What CUPTI would not end. It outlives its profile, as nothing else may start until it has ended.
+struct Leftovers {
+  std::unique_ptr<PcSampler> sampler;
+  std::unique_ptr<SassCounter> counter;
+  std::atomic<bool> patches{false};
+
+  void end() {
+    if (counter) counter->disable();
+    counter.reset();
+    patches = false;
+    if (sampler) sampler->disable();
+    sampler.reset();
+  }
+};
+Leftovers& leftovers = *new Leftovers;
 
 }  // namespace
 
@@ -68,6 +84,7 @@ void LineCollector::enable_sampler(CUcontext context) {
   uint32_t device = 0;
   KP_CUPTI(cuptiGetDeviceId, context, &device);
   if (!refused_devices_.insert(device_ = device).second) return;
+  leftovers.end();
   require_support(device_, CUPTI_PROFILER_PC_SAMPLING);
   auto sampler = std::make_unique<PcSampler>(context);
   sampler->enable(takes_a_period(device_) ? std::optional(period_) : std::nullopt);
@@ -141,6 +158,7 @@ void LineCollector::end_sampling() {
 }
 
 void LineCollector::arm(CUcontext context) {
+  leftovers.end();
   auto counter = std::make_unique<SassCounter>(context, device_);
   counter->enable();
   if (!counter->counts_traffic()) {
@@ -193,25 +211,35 @@ void LineCollector::write(std::vector<InstructionCount> counts) {
   }
 }
 
+bool LineCollector::is_armed() const { return armed_ || leftovers.patches; }
+
 void LineCollector::disarm() {
-  if (!armed_.exchange(false)) return;
-  attempt(sink_, kStillHeld, [&] { counter_->disable(); });
-  counter_.reset();
-  context_ = nullptr;
+  if (!is_armed()) return;
+  if (armed_.exchange(false)) {
+    leftovers.counter = std::move(counter_);
+    leftovers.patches = true;
+    context_ = nullptr;
+  }
+  attempt(sink_, kNotEnded, [] { leftovers.end(); });
 }
 
 void LineCollector::release() {
   disarm();
-  if (!sampler_) return;
-  attempt(sink_, kStillHeld, [&] {
-    Samples late = sampler_->disable();
+  attempt(sink_, kNotEnded, [&] {
+    leftovers.end();
+    if (!sampler_) return;
+    leftovers.sampler = std::move(sampler_);
+    Samples late = leftovers.sampler->disable();
+    leftovers.sampler.reset();
     if (!launches_.empty()) write(std::move(late));
   });
-  sampler_.reset();
   context_ = nullptr;
 }
 
 void LineCollector::forget() {
+  static_cast<void>(leftovers.sampler.release());
+  static_cast<void>(leftovers.counter.release());
+  leftovers.patches = false;
   if (sampler_) sampler_->forget();
   if (counter_) counter_->forget();
 }

@@ -35,7 +35,7 @@ class LineCollector {
   /// Counts a launch, and says whether its kernel lacks samples.
   bool wants(uint32_t kernel, const Attribution& scope);
   /// Whether the next launch would be patched.
-  bool is_armed() const { return armed_; }
+  bool is_armed() const;
   CUcontext context() const { return context_; }
   int device() const { return device_; }
   bool would_count(CUcontext context, uint32_t kernel) const;

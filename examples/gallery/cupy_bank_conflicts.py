@@ -13,7 +13,7 @@ extern "C" __global__ void row_sums(const float* x, float* y) {
     __shared__ float rows[128][32 + PADDING];
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     volatile float* row = rows[threadIdx.x];
-    for (int k = 0; k < 32; ++k) row[k] = x[i] * k;
+    for (int k = 0; k < 32; ++k) row[k] = x[i] * k;  // <-
     float total = 0;
     for (int k = 0; k < 256; ++k) total += row[k % 32];  // <-
     y[i] = total;
@@ -27,8 +27,8 @@ def arguments():
     return np.linspace(0, 1, N, dtype=np.float32), np.zeros(N, np.float32)
 
 
-CAUSES = ("SharedMemoryConflicts", "UncoalescedSharedAccess")
-PAIR = Pair(slow, fixed, CAUSES, arguments, N, slow_block=128, fixed_block=128, is_static=False)
+CAUSES = ("BankConflicts", "SharedMemoryConflicts", "UncoalescedSharedAccess")
+PAIR = Pair(slow, fixed, CAUSES, arguments, N, slow_block=128, fixed_block=128)
 
 if __name__ == "__main__":
     PAIR.show()

@@ -28,8 +28,8 @@ def arguments():
     return a, np.zeros_like(a)
 
 
-CAUSES = ("UncoalescedGlobalAccess", "MemoryCacheAccessPattern")
-PAIR = Pair(slow, fixed, CAUSES, arguments, SIDE * SIDE, is_static=False)
+CAUSES = ("StridedAccess", "UncoalescedGlobalAccess", "MemoryCacheAccessPattern")
+PAIR = Pair(slow, fixed, CAUSES, arguments, SIDE * SIDE)
 
 if __name__ == "__main__":
     PAIR.show()

@@ -5,7 +5,7 @@ import contextlib
 import functools
 
 from kernelprof.formats.cubin.elf import Cubin, CubinError
-from kernelprof.formats.cubin.line_table import LineTable
+from kernelprof.formats.cubin.line_table import LineTable, Places
 from kernelprof.formats.signatures import function_name
 from kernelprof.formats.spool.demangling import is_doubtful
 from kernelprof.hardware.sass import SIZE, Sass, decode
@@ -26,7 +26,7 @@ class Function:
         self, module: str | None, symbol: str, cubin: Cubin | None, twin: Cubin | None
     ) -> None:
         self.module, self.symbol = module, symbol
-        self.encoded = MachineCode()
+        self.encoded, self.literals = MachineCode(), b""
         self.code: list[Sass] = []
         #: The routine that each call goes to, by the call's offset.
         self.callees: dict[int, str] = {}
@@ -38,7 +38,7 @@ class Function:
 
     def _read(self, cubin: Cubin, twin: Cubin | None) -> None:
         self.encoded = MachineCode(cubin.code(self.symbol), cubin.cc)
-        self.code = decode(*self.encoded)
+        self.code, self.literals = decode(*self.encoded), cubin.literals(self.symbol)
         self._routines, named = cubin.routines(self.symbol), cubin.references(self.symbol)
         for index, it in enumerate(self.code):
             if it.name == "CALL":
@@ -56,6 +56,9 @@ class Function:
     def routine_at(self, offset: int) -> str:
         """The symbol of the function, or of the subroutine in it, that holds the offset."""
         return self._routines[self._starts[bisect.bisect_right(self._starts, max(offset, 0)) - 1]]
+
+    def places(self, offset: int) -> Places:
+        return self._lines.at(offset)
 
     def users_line(self, offset: int) -> Place | None:
         """Of the lines through which it was inlined, the innermost that is in no library."""

@@ -90,7 +90,7 @@ class LiveProfile(Profile):
 
         if not self._seen or not self._seen.kernels:
             return self._analysis
-        return with_compiled(self._analysis, self._seen.kernels)
+        return with_compiled(self._analysis, self._seen.kernels, self._seen.calls)
 
     def __repr__(self) -> str:
         if self._windows is None:

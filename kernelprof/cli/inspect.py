@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kernelprof.cli.output import (
     DONE,
     declare_fail_on,
@@ -22,8 +24,7 @@ from kernelprof.cli.output import (
 from kernelprof.common.errors import UsageError, unknown_name
 from kernelprof.common.lookup import matches
 from kernelprof.common.text import printable
-from kernelprof.compiled.build import Request
-from kernelprof.compiled.frontends.numba import NoSignatureError
+from kernelprof.compiled.build import NoSignatureError, Request
 from kernelprof.compiled.inspecting import inspect
 from kernelprof.compiled.inspection import Inspection
 from kernelprof.compiled.scripts import kernels_in
@@ -32,8 +33,21 @@ from kernelprof.hardware.occupancy import capability_of
 
 def _extents(text: str) -> tuple[int, ...]:
     if not re.fullmatch(r"\d+([x,]\d+)*", text):
-        raise ArgumentTypeError(f"give threads such as 256 or 16x16, not {text!r}")
+        raise ArgumentTypeError(f"give extents such as 256 or 16x16, not {text!r}")
     return tuple(map(int, re.split("[x,]", text)))
+
+
+def _example(text: str) -> tuple[str, Any]:
+    """An array is made without its memory being touched."""
+    name, _, value = text.partition("=")
+    try:
+        if array := re.fullmatch(r"(\w+)\[([\dx,]+)\]", value):
+            return name, np.empty(_extents(array[2]), array[1])
+        return name, int(value) if value.lstrip("-").isdigit() else np.float32(value)
+    except (TypeError, ValueError, MemoryError) as error:
+        raise UsageError(
+            f"--argument takes such as n=4096 or a=float32[512x512], not {text!r} ({error})"
+        ) from None
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -43,6 +57,8 @@ def declare(parser: ArgumentParser) -> None:
     declare_repeatable(parser, "--kernel", "GLOB", "only the kernels that match")
     parser.add_argument("--arch", help="such as sm_90; by default this GPU's, or else sm_90")
     parser.add_argument("--block", type=_extents, help="threads per block, such as 256 or 16x16")
+    parser.add_argument("--grid", type=_extents, help="blocks, so that the traffic is counted")
+    declare_repeatable(parser, "--argument", "NAME=VALUE", "such as n=4096 or a=float32[512x512]")
     parser.add_argument(
         "--signature", help='of a Numba kernel, such as "void(float32[::1], int32)"'
     )
@@ -87,16 +103,20 @@ def execute(options: Namespace) -> int:
         raise UsageError("--sass prints text, so leave out --format json")
     path, names = (named[1], [named[2]]) if named else (options.file, options.kernel or [None])
     load_rules(options.rules)
-    parts, untyped = [], []
-    given = {key: getattr(options, key) for key in ("arch", "block", "dynamic_shared_bytes")}
+    parts, untyped, examples = [], [], dict(map(_example, options.argument))
+    given = {
+        key: getattr(options, key) for key in ("arch", "block", "grid", "dynamic_shared_bytes")
+    }
     for kernel, picked in _subjects(Path(path), names, options.arch):
         try:
             signature = options.signature or ()
             with contextlib.redirect_stdout(sys.stderr):  # users' rules may print
-                found = inspect(kernel, signature, name=picked, options=options.option, **given)
+                found = inspect(
+                    kernel, signature, examples, name=picked, options=options.option, **given
+                )
             parts.append(found)
         except NoSignatureError as error:
-            untyped.append(f"{error} (--signature)")
+            untyped.append(f"{error} (--signature, or --argument for each)")
     if untyped and (options.fail_on or not parts):
         raise UsageError(untyped[0])
     for reason in untyped:

@@ -5,10 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from kernelprof.common.errors import UsageError
+from kernelprof.compiled.arguments import Argument
 from kernelprof.hardware.occupancy import Capability, arch_name, capability_of
 from kernelprof.model.language import Language
 
 DEFAULT_CAPABILITY = (9, 0)
+
+
+class NoSignatureError(UsageError):
+    """There is no telling which types to compile a kernel for."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +36,18 @@ class Build:
     names: Mapping[str, str] = field(default_factory=dict, hash=False)
     #: By the base name that the cubin knows each by.
     texts: Mapping[str, Text] = field(default_factory=dict, hash=False)
+    #: That of the file, if it is one.
+    folder: str | None = None
     #: The file and line of the kernel's definition.
     start: tuple[str, int] | None = None
     #: The launch shape, where the kernel fixes it.
-    block: int | None = None
+    block: tuple[int, ...] | None = field(default=None, compare=False)
+    grid: tuple[int, ...] | None = field(default=None, compare=False)
+    #: None for a kernel whose parameters are those of its C++ declaration.
+    arguments: tuple[Argument, ...] | None = field(default=None, compare=False)
+    assumptions: tuple[str, ...] = ()
+    #: Whether the framework gives the threads their elements, which leaves the user the layout.
+    maps_threads: bool = False
     dynamic_shared_bytes: int = 0
     carveout_percent: int | None = None
     #: Whether its arguments are float64 by design; None to tell from the code.
@@ -65,6 +78,8 @@ class Request:
     launched: str | None = None
     #: A cap to try, beyond the kernel's own options.
     max_registers: int | None = None
+    #: Example arguments by name, and the options of a launch.
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def flags(self) -> tuple[str, ...]:

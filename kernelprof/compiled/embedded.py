@@ -6,10 +6,11 @@ import os
 import sysconfig
 import traceback
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from kernelprof.compiled.build import Text
+from kernelprof.model.lines import Place
 
 #: Shorter lines, such as a lone brace, are in every file.
 _TELLING_LENGTH = 4
@@ -88,3 +89,21 @@ def locate(code: str, unknown: str) -> Text:
         if longest == telling:
             break
     return best
+
+
+def places_of(code: str, pieces: Sequence[str]) -> dict[int, Place]:
+    """For code that was generated around the user's `pieces`: the place of each of its lines.
+
+    The generated lines go to the first piece that is found.
+    """
+    places: dict[int, Place] = {}
+    for piece in filter(str.strip, pieces):
+        # A short expression is told from others like it only with its quotes.
+        spellings = [piece] if "\n" in piece else [f'"{piece}"', f"'{piece}'"]
+        found = next((it for it in (locate(text, "") for text in spellings) if it.numbers), None)
+        if found and piece in code:
+            first = found.file, min(found.numbers.values())
+            places = places or dict.fromkeys(range(1, code.count("\n") + 2), first)
+            above = code[: code.rfind(piece)].count("\n")
+            places |= {above + own: (found.file, to) for own, to in found.numbers.items()}
+    return places

@@ -2,13 +2,14 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
 from kernelprof.common.errors import UsageError, unknown_name
 from kernelprof.common.lookup import matches
 from kernelprof.compiled import toolchain
+from kernelprof.compiled.accesses import Shape, with_accesses
 from kernelprof.compiled.build import Build, Request
 from kernelprof.compiled.describe import describe
 from kernelprof.compiled.frontends import frontend_for
@@ -35,34 +36,42 @@ Block = int | Sequence[int]
 def inspect(
     kernel: Any,
     args: Any = (),
+    kwargs: Mapping[str, Any] | None = None,
     *,
     arch: Any = None,
     block: Block | None = None,
+    grid: Block | None = None,
     name: str | None = None,
     dynamic_shared_bytes: int | None = None,
     options: Sequence[str] = (),
 ) -> Inspection:
     """Compile a kernel, and say what its code and resources will cost. It needs no GPU.
 
-    `kernel` is a Numba CUDA kernel, a CuPy RawKernel or RawModule, a compiled Triton kernel, or the
-    path of a .cu, .ptx or .cubin file. For Numba, `args` are example arguments (NumPy arrays will
-    do) or a signature. `arch` is such as "sm_90"; by default the current GPU's, or else sm_90.
-    `block` is 256 unless the kernel fixes or bounds it. `name`, a glob, picks among kernels, and
-    `options` go to the compiler of a file or of CuPy's source.
+    `kernel` is one of Numba's, CuPy's or Triton's, or the path of a .cu, .ptx or .cubin file.
+    `args` and `kwargs` are example arguments, for which NumPy arrays will do; Numba also takes a
+    signature. `arch` is such as "sm_90"; by default the current GPU's, or else sm_90. `block` is
+    256 unless the kernel fixes or bounds it, and with a `grid` the traffic is counted too.
+    `name`, a glob, picks among kernels, and `options` go to the compiler of a file or of CuPy.
     """
     if isinstance(options, str):
         raise UsageError(f"options must be a list of flags, such as [{options!r}]")
-    threads = None if block is None else _threads(block)
+    if not isinstance(kwargs := kwargs or {}, Mapping):
+        raise UsageError(f"kwargs must be a dict of example arguments, not {kwargs!r}")
+    shape = (
+        None if block is None else _block(block),
+        None if grid is None else _extents("grid", grid),
+    )
     if dynamic_shared_bytes is not None:
         _check_count("dynamic_shared_bytes", dynamic_shared_bytes, 1 << 30)
     kernel = unwrapped(kernel)
     if not (frontend := frontend_for(kernel)):
         raise UsageError(
-            f"cannot inspect a {type(kernel).__name__}: give a kernel made by numba.cuda.jit, a "
-            "cupy.RawKernel or RawModule, a compiled Triton kernel, or a .cu, .ptx or .cubin file"
+            f"cannot inspect a {type(kernel).__name__}: give a kernel made by numba.cuda.jit, CuPy "
+            "or Triton, or a .cu, .ptx or .cubin file"
         )
     capability = None if arch is None else capability_of(arch)
-    build = frontend(kernel, request := Request(capability, args, name, tuple(options)))
+    request = Request(capability, args, name, tuple(options), kwargs=kwargs)
+    build = frontend(kernel, request)
     if not (kernels := describe(build)):
         raise UsageError(
             "the compiled code has no kernel. A template needs an instance: name one, as in "
@@ -74,9 +83,12 @@ def inspect(
     try_cap = functools.partial(
         with_cap_tried, compiler=functools.partial(frontend, kernel), request=request
     )
-    return Inspection(
-        [_inspected(build, it, threads, dynamic_shared_bytes, try_cap) for it in chosen]
-    )
+    found = []
+    for code in chosen:
+        launch = _launch(build, code, *shape)
+        code = with_accesses(code, build, request, launch)
+        found.append(_inspected(build, code, launch, dynamic_shared_bytes, try_cap))
+    return Inspection(found)
 
 
 def unwrapped(kernel: Any) -> Any:
@@ -84,15 +96,23 @@ def unwrapped(kernel: Any) -> Any:
     return kernel.__wrapped__ if hasattr(type(kernel), "_kp_decoration") else kernel
 
 
+def _launch(
+    build: Build, code: CompiledKernel, block: tuple[int, ...] | None, grid: tuple[int, ...] | None
+) -> Shape:
+    usual = min(DEFAULT_BLOCK, code.most_threads or MOST_BLOCK_THREADS)
+    own_grid = build.grid if block in (None, build.block) else None
+    return Shape(block or build.block or usual, grid or own_grid)
+
+
 def _inspected(
     build: Build,
     code: CompiledKernel,
-    threads: int | None,
+    launch: Shape,
     dynamic_shared_bytes: int | None,
     try_cap: Callable[[CompiledKernel, Demand, Occupancy], CompiledKernel],
 ) -> Inspected:
     most = code.most_threads or MOST_BLOCK_THREADS
-    threads = threads or build.block or min(DEFAULT_BLOCK, most)
+    threads = launch.block if isinstance(launch.block, int) else math.prod(launch.block)
     if threads > most:
         raise UsageError(f"{code.name} allows blocks of at most {most} threads, not {threads}")
     dynamic = build.dynamic_shared_bytes if dynamic_shared_bytes is None else dynamic_shared_bytes
@@ -122,7 +142,7 @@ def occupancy(
     _check_count("registers_per_thread", registers_per_thread, MOST_REGISTERS)
     _check_count("shared_bytes", shared_bytes, 1 << 30)
     capability = Request(None if arch is None else capability_of(arch)).target
-    demand = Demand(_threads(block), int(registers_per_thread), int(shared_bytes))
+    demand = Demand(math.prod(_block(block)), int(registers_per_thread), int(shared_bytes))
     return calculate(capability, demand)
 
 
@@ -131,14 +151,17 @@ def _check_count(what: str, value: object, most: int) -> None:
         raise UsageError(f"{what} must be a whole number from 0 to {most:,}, not {value!r}")
 
 
-def _threads(block: Any) -> int:
-    extents = block if isinstance(block, tuple | list) else [block]
+def _extents(what: str, given: Any) -> tuple[int, ...]:
+    extents = given if isinstance(given, tuple | list) else [given]
     if not 0 < len(extents) <= 3 or not all(
-        isinstance(n, Integral) and int(n) > 0 for n in extents
+        isinstance(n, Integral) and 0 < int(n) < 2**31 for n in extents
     ):
-        raise UsageError(
-            f"block must be a number of threads, or up to three extents, not {block!r}"
-        )
-    if (threads := int(math.prod(extents))) > MOST_BLOCK_THREADS:
+        of = "threads" if what == "block" else "blocks"
+        raise UsageError(f"{what} must be a number of {of}, or up to three extents, not {given!r}")
+    return tuple(map(int, extents))
+
+
+def _block(given: Any) -> tuple[int, ...]:
+    if (threads := math.prod(extents := _extents("block", given))) > MOST_BLOCK_THREADS:
         raise UsageError(f"a block has at most {MOST_BLOCK_THREADS:,} threads, not {threads:,}")
-    return threads
+    return extents

@@ -8,11 +8,13 @@ from kernelprof.common.errors import UsageError, unknown_name
 from kernelprof.common.outline import Paragraph, as_text
 from kernelprof.common.units import counted
 from kernelprof.hardware.occupancy import Occupancy, Resource
-from kernelprof.model.compiled import CompiledKernel, Kind, SourceLine, mix_text
+from kernelprof.model.compiled import Access, CompiledKernel, Kind, SourceLine, mix_text
 from kernelprof.model.finding import Finding
 from kernelprof.report.terminal.advice import print_outline
 from kernelprof.report.terminal.console import console_for
 from kernelprof.rules.outline import code_outline
+
+_NEARLY_IDEAL = 1.05
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,20 @@ class Inspected:
     occupancy: Occupancy
     findings: list[Finding]
     sass: str
+
+
+def _accesses_text(code: CompiledKernel) -> str:
+    known = [it.excess for it in code.accesses if it.excess]
+    ideal = sum(excess < _NEARLY_IDEAL for excess in known)
+    counts = {
+        "ideal": ideal,
+        f"at up to {max(known, default=1):.3g} times the ideal": len(known) - ideal,
+        "not known": len(code.accesses) - len(known),
+    }
+    listed = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+    return f"Accesses: {listed}." + f" Assumed: {'; '.join(code.assumptions)}." * bool(
+        code.assumptions
+    )
 
 
 class Inspection(Sequence["Inspection"]):
@@ -123,6 +139,16 @@ class Inspection(Sequence["Inspection"]):
         return list(self._only.code.lines)
 
     @property
+    def accesses(self) -> list[Access]:
+        """Its loads, stores and atomics, each with `file`, `line`, `space`, `kind` and `excess`."""
+        return list(self._only.code.accesses)
+
+    @property
+    def assumptions(self) -> list[str]:
+        """What was assumed to work out the `accesses`."""
+        return list(self._only.code.assumptions)
+
+    @property
     def mix(self) -> dict[Kind, int]:
         return self._only.code.mix
 
@@ -146,7 +172,7 @@ class Inspection(Sequence["Inspection"]):
         names = (
             *("name", "arch", "block", "registers_per_thread", "shared_bytes", "local_bytes"),
             *("occupancy", "occupancy_limiter", "best_block_sizes", "registers_to_shed"),
-            *("shared_bytes_to_shed", "mix"),
+            *("shared_bytes_to_shed", "mix", "assumptions"),
         )
         return {name: getattr(self, name) for name in names} | {
             "symbol": code.symbol,
@@ -155,6 +181,7 @@ class Inspection(Sequence["Inspection"]):
             "best_occupancy": occupancy.best_fraction,
             "next_occupancy": occupancy.next_fraction,
             "lines": [asdict(line) for line in code.lines],
+            "accesses": [asdict(access) for access in code.accesses],
             "findings": [asdict(finding) for finding in self.findings],
         }
 
@@ -173,6 +200,8 @@ class Inspection(Sequence["Inspection"]):
             state = f"Occupancy {occupancy.fraction:.0%}: {blocks} of {it.block} threads{limit}."
             yield Paragraph(" ".join([state, *occupancy.remedies()]), 2)
             yield Paragraph(f"Instructions: {mix_text(code.mix)}.", 2, "detail")
+            if code.accesses:
+                yield Paragraph(_accesses_text(code), 2, "detail")
             yield from code_outline(code, it.findings)
             if not it.findings:
                 yield Paragraph("No findings.", 2, "ok")

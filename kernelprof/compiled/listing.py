@@ -1,7 +1,6 @@
 """Runs nvdisasm on a cubin, and splits its listing into functions, attributes and data."""
 
 import functools
-import os
 import re
 import subprocess
 import tempfile
@@ -13,6 +12,7 @@ from typing import NamedTuple
 from cuda.pathfinder import find_nvidia_binary_utility
 
 from kernelprof.common.errors import FormatError, ToolkitError
+from kernelprof.formats.cubin.line_table import unescaped
 from kernelprof.model.lines import Place
 
 INSTALL = "Install kernelprof's inspect extra, or set CUDA_HOME to a CUDA toolkit"
@@ -21,6 +21,7 @@ _INSTRUCTION = re.compile(r"/\*[0-9a-f]+\*/\s+(@\S+\s+)?([A-Z][\w.]*)\s*(.*?)\s*
 _PLACE = re.compile(r'(?:File|inlined at) "(.*?)", line (\d+)')
 _DATA = re.compile(r"/\*([0-9a-f]+)\*/\s+\.(byte|short|word|dword)\s+(.*)")
 _WIDTHS = {"byte": 1, "short": 2, "word": 4, "dword": 8}
+_path = functools.lru_cache(maxsize=256)(unescaped)
 
 
 class Instruction(NamedTuple):
@@ -94,13 +95,6 @@ def parse(text: str) -> Listing:
     return listing
 
 
-@functools.lru_cache(maxsize=256)
-def _unescaped(file: str) -> str:
-    """Bytes outside ASCII are printed in octal. NVRTC takes the last backslash for a slash."""
-    octal = re.compile(rb"(?:\\|(?<=\\[23][0-7]{2})/)([23][0-7]{2})")
-    return os.fsdecode(octal.sub(lambda byte: bytes([int(byte[1], 8)]), file.encode()))
-
-
 def _read_code(listing: Listing, owner: str, body: str) -> None:
     """A section holds its function, then that function's own copies of subroutines."""
     function = Function(owner)
@@ -120,7 +114,7 @@ def _read_code(listing: Listing, owner: str, body: str) -> None:
             )
             starts_chain = True
         elif line.startswith("//##"):
-            named = ((_unescaped(file), int(number)) for file, number in _PLACE.findall(line))
+            named = ((_path(file.encode()), int(number)) for file, number in _PLACE.findall(line))
             places = tuple(dict.fromkeys((*(() if starts_chain else places), *named)))
             starts_chain = False
         elif line.endswith(":") and line.startswith("."):

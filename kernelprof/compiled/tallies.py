@@ -89,7 +89,9 @@ class Tallies:
                 tally.conversions -= 1
             elif kind == "fp64" and index not in flows.random_numbers:
                 # A line that only converts a value is not where it went wrong.
-                tally.marks["float64"] += opcode[0] not in opcodes.CONVERSIONS
+                computes = opcode[0] not in opcodes.CONVERSIONS
+                tally.marks["float64"] += computes
+                tally.marks["narrowed_float64"] += computes and index in flows.accidents
                 tally.conversions += opcode[0] == "F2F"
             elif instruction.is_spill:
                 tally.marks["spill"] += 1

@@ -19,6 +19,8 @@ from cuda.pathfinder import (
 from kernelprof.common.errors import CompileError, ToolkitError, UsageError
 from kernelprof.compiled.listing import INSTALL, disassemble
 
+#: The link through which nvcc finds the headers beside a file.
+_BESIDE = "kernelprof-beside"
 DEBUG_FLAGS = ("-G", "--device-debug")
 #: An ELF file's type, and where that is.
 _RELOCATABLE, _TYPE = b"\1\0", slice(16, 18)
@@ -83,7 +85,7 @@ def _run(name: str, source: bytes, suffix: str, flags: Sequence[str], beside: Pa
         raise ToolkitError(f"{name} was not found. {INSTALL}")
     with tempfile.TemporaryDirectory() as folder:
         # nvcc passes file names on through a shell, so it is only ever given ours.
-        link, copy, cubin = (Path(folder, it) for it in ("beside", f"source{suffix}", "it.cubin"))
+        link, copy, cubin = (Path(folder, it) for it in (_BESIDE, f"source{suffix}", "it.cubin"))
         copy.write_bytes(source)
         if beside:
             link.symlink_to(beside, target_is_directory=True)
@@ -92,6 +94,12 @@ def _run(name: str, source: bytes, suffix: str, flags: Sequence[str], beside: Pa
         if result.returncode:
             raise CompileError(_text(result.stdout + result.stderr).replace(folder + os.sep, ""))
         return cubin.read_bytes()
+
+
+def beside(file: str, folder: str | None) -> str:
+    """The real path of a header that nvcc found in `folder`, through a link that is gone."""
+    _, linked, rest = file.partition(f"{os.sep}{_BESIDE}{os.sep}")
+    return os.path.normpath(os.path.join(folder, rest)) if linked and folder else file
 
 
 def line_directive(number: int, file: str) -> str:

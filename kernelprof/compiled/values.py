@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass, field
 
 from kernelprof.compiled.listing import Function, Instruction, Listing
+from kernelprof.compiled.promotions import Promotions
 from kernelprof.hardware import opcodes
 
 _REGISTER = re.compile(r"\b(U?R)(\d+)")
@@ -42,13 +43,15 @@ class Flows:
     takes_float64_argument: bool = False
     trig_reductions: set[int] = field(default_factory=set)
     random_numbers: set[int] = field(default_factory=set)
+    #: Float64 arithmetic between narrower inputs and a narrower store.
+    accidents: set[int] = field(default_factory=set)
     #: Of the indirect calls.
     callees: dict[int, str] = field(default_factory=dict)
 
 
 class _Follower:
     def __init__(self, listing: Listing, kernel: str) -> None:
-        self.flows = Flows()
+        self.flows, self.promotions = Flows(), Promotions()
         self._held: dict[tuple[str, int], Value] = {}
         self._banks = {
             _LITERAL_BANK: listing.constants.get(f".nv.constant2.{kernel}", {}),
@@ -92,6 +95,7 @@ class _Follower:
             and not opcode[0].endswith(("SETP", "SETP2", "FCHK"))
         )
         sources = operands[has_result:]
+        origins, written = [], []
         if opcodes.reads_float64(opcode):
             origins = [self._value(source) for source in sources]
             self.flows.keeps_float64_in_memory |= Origin.MEMORY in origins
@@ -108,7 +112,11 @@ class _Follower:
             file, number = _REGISTER.findall(operands[0])[0]
             words = range(opcodes.registers_moved(opcode))
             results = [self._result(opcode, sources, word) for word in words]
-            self._held.update(((file, int(number) + word), results[word]) for word in words)
+            written = [(file, int(number) + word) for word in words]
+            self._held.update(zip(written, results, strict=True))
+        read = [(file, int(number)) for file, number in _REGISTER.findall(" ".join(sources))]
+        is_meant = Origin.MEMORY in origins or Origin.ARGUMENT in origins
+        self.promotions.step(index, instruction, written, read, is_meant)
 
     def _result(self, opcode: opcodes.Opcode, sources: list[str], word: int) -> Value:
         if opcodes.writes_float64(opcode):
@@ -135,4 +143,5 @@ def follow(listing: Listing, kernel: str, function: Function) -> Flows:
         return follower.flows
     for index, instruction in enumerate(function.instructions):
         follower.step(index, instruction)
+    follower.flows.accidents = follower.promotions.accidents()
     return follower.flows

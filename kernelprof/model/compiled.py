@@ -27,8 +27,13 @@ Kind = Literal[
     "other",
 ]
 
+AccessSpace = Literal["global", "shared"]
+AccessKind = Literal["load", "store", "atomic"]
+
 #: What the rules look for. The maths library's and printf's own doings are never marked.
-Mark = Literal["float64", "division_in_loop", "spill", "local_array", "assertion"]
+Mark = Literal[
+    "float64", "narrowed_float64", "division_in_loop", "spill", "local_array", "assertion"
+]
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,46 @@ class SourceLine:
     text: str | None = None
     mix: dict[Kind, int] = field(default_factory=dict, hash=False)
     marks: dict[Mark, int] = field(default_factory=dict, hash=False)
+
+
+#: Why an access wastes enough to matter.
+Cause = Literal[
+    "swapped",  # threadIdx.y runs along the array, and threadIdx.x runs along none
+    "transposed",  # the same, but threadIdx.x runs along another array
+    "own_rows",  # each thread goes through a stretch of its own
+    "fields",  # threads are a few elements apart
+    "strided",
+    "narrow_block",
+    "column",  # of a tile in shared memory
+    "interleaved",  # likewise, a few words apart
+    "one_address",
+]
+
+
+@dataclass(frozen=True)
+class Access:
+    """A line's loads, stores or atomics that use one array in one way.
+
+    `excess` is a warp's sectors or wavefronts over the fewest that its bytes need. It is None if
+    the address depends on data or on an unknown argument, or if no thread gets there.
+    """
+
+    file: str | None
+    line: int | None
+    space: AccessSpace
+    kind: AccessKind
+    excess: float | None = None
+    text: str | None = None
+    #: The argument that it goes through, if that is known.
+    array: str | None = None
+    #: In bytes: what a thread moves, and the usual distance between neighbouring threads.
+    width: int | None = None
+    stride: int | None = None
+    #: The sectors or wavefronts of a whole launch, if its grid and all that it does are known.
+    transactions: float | None = None
+    cause: Cause | None = None
+    #: What was assumed of the arguments that its address comes from.
+    assumed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -68,6 +113,8 @@ class CompiledKernel:
     carveout_percent: int | None = None
     #: Whether it works on float32 or narrower data, with no sign that it wants float64.
     is_float32: bool = False
+    #: Whether its source spells out a float64 type, which shows that it is meant.
+    names_float64: bool = False
     #: Scalar arguments that became float64 by the type of the value passed.
     float64_arguments: tuple[str, ...] = ()
     #: The option that turned optimisation off, and the line that it is on.
@@ -75,6 +122,9 @@ class CompiledKernel:
     debug_line: int | None = None
     #: A cap that lets one more block fit, under which it was compiled and spilled nothing.
     register_cap: int | None = None
+    accesses: tuple[Access, ...] = ()
+    #: What had to be assumed to work those out.
+    assumptions: tuple[str, ...] = ()
 
     @property
     def mix(self) -> dict[Kind, int]:

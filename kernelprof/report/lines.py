@@ -9,9 +9,9 @@ from typing import Any
 from kernelprof.common.lookup import NamedList
 from kernelprof.common.outline import Paragraph, as_text
 from kernelprof.common.units import counted
+from kernelprof.formats.cubin.assembly import assembly
 from kernelprof.hardware.stalls import in_words
 from kernelprof.model.lines import KernelLines, Measured, MeasuredLine
-from kernelprof.report.assembly import assembly
 
 #: A line is listed from the first share on, and explained from the second.
 LISTED_SHARE, _EXPLAINED_SHARE = 0.005, 0.05

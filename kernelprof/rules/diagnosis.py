@@ -162,7 +162,10 @@ def _lead(
             findings, callers_fix(state.fix, launch) if state.bound == "launch" else None
         )
         return lead, fix_of(findings[lead]) if lead else callers_fix(state.fix, launch)
-    if fixable and state.bound in (None, "compute", "latency"):
+    if fixable and (
+        state.bound in (None, "compute", "latency")
+        or getattr(fixable.fix, "change", None) == "coalesce"
+    ):
         return (fixable.rule, fixable.title), fix_of(fixable)
     if bottleneck and state.fix:
         return bottleneck, state.fix

@@ -84,3 +84,25 @@ def test_a_kernel_that_cannot_be_inspected_costs_only_a_note(monkeypatch, tmp_pa
     assert any("the code of empty: nvdisasm was not found" in note for note in p.advice().notes)
     p.save(tmp_path / "p.kprof")
     assert kp.load(tmp_path / "p.kprof")["empty"].count == 1
+
+
+def test_without_counters_the_real_arguments_and_shapes_find_the_fault(gpu):
+    def copy(a, b):
+        i = cuda.grid(1)
+        b[i] = a[i]
+
+    small, large = (kp.kernel(cuda.jit(copy), name=name) for name in ("small", "large"))
+    wide, out = cuda.device_array((1 << 20, 64), "float32"), cuda.device_array(1 << 20, "float32")
+    with kp.profile() as p:
+        small[512, 256](wide[:, 0], out)
+        large[1, 32](wide[:64, 0], out)
+        for _ in range(9):
+            large[4096, 256](wide[:, 0], out)
+    found = p.advice(rule="StridedAccess", timeline=False)
+    assert [(it.kernel, it.source.strip()) for it in found] == [
+        (name, "b[i] = a[i]") for name in ("large", "small")
+    ]
+    # Each of 2^20 threads takes a sector of 32 bytes, for 4.
+    assert "256 bytes apart in `a`" in found[0].message
+    assert "asks for 33.6 MB here, where 4.19 MB would do" in found[0].message
+    assert found.diagnoses[0].change == "coalesce"

@@ -16,7 +16,17 @@ from support.native import CORE
 import kernelprof as kp
 
 BLOCKS = "sm__ctas_launched.sum"
-HELD = ("events", "streams", "allocations", "retains", "subscribers", "buffers", "range profilers")
+HELD = (
+    "events",
+    "streams",
+    "allocations",
+    "retains",
+    "subscribers",
+    "buffers",
+    "range profilers",
+    "samplers",
+    "patchers",
+)
 
 #: What stays behind if the call that gives it back, or that says it may be, fails.
 LEFT_BY = {
@@ -85,6 +95,24 @@ def tracing(program):
     return (measured, len(p.copies), p.devices), p.warnings
 
 
+def lines(program):
+    p = kp.profile("cupti", lines=True).start()
+    try:
+        with standin.as_the_program():
+            (gpu := program.gpus[1]).make_current()
+            cu("cuModuleLoadData", support.gpu.compile_kernels("sm_90"))
+            for _ in range(6):
+                gpu.spin(10 * US)
+        p.stop()
+        durations = [r.duration_ns for r in p.records]
+        counts = p.sql("SELECT sum(samples), sum(executions) FROM instructions").to_pylist()
+    except kp.KernelprofError as error:
+        raise AssertionError(error) from error
+    assert set(durations) <= {10 * US, None}
+    assert len(durations) == 6 or p.warnings
+    return (durations, counts), p.warnings
+
+
 def events(program):
     with kp.KernelProfiler("event") as profiler:
         try:
@@ -115,6 +143,7 @@ def detaching(program):
 
 WORKLOADS = {
     "tracing": tracing,
+    "lines": lines,
     "events": events,
     "detaching": detaching,
     "bench with cupti": lambda program: benchmark("cupti", program),
@@ -171,7 +200,9 @@ def test_calls_made_only_once_in_a_process_fail_too_and_none_is_left_out(program
     """Each fails in a child of its own, forked before anything was loaded."""
     outcome(tracing, program)
     failed = {
-        call for workload in (tracing, events, detaching) for call in outcome(workload, program)[2]
+        call
+        for workload in (tracing, lines, events, detaching)
+        for call in outcome(workload, program)[2]
     }
     result = python(__file__, *sorted(failed))
     assert result.returncode == 0, result.stderr

@@ -65,7 +65,7 @@ def test_stored_samples_are_read_with_no_core_and_no_decoder(tmp_path):
     p.save(path := tmp_path / "p.kprof.zip")
     assert kp.load(path).cpu == p.cpu
     source = (
-        "import sys; sys.modules |= dict.fromkeys(['iced_x86', 'elftools', 'kernelprof._core'])"
+        "import sys; sys.modules |= dict.fromkeys(['iced_x86', 'kernelprof._core'])"
         "\nimport kernelprof as kp; p = kp.load(sys.argv[1]); p.summary(); print(p.advice())"
     )
     result = python("-c", source, path)

@@ -9,7 +9,7 @@ from kernelprof.rules.registry import all_rules
 
 def test_it_covers_every_rule_on_code_in_both_frameworks():
     on_code = {rule.name for rule in all_rules("code")}
-    static = {cause for file in FILES if load(file).is_static for cause in load(file).causes}
+    static = {load(file).causes[0] for file in FILES if load(file).is_static}
     assert static == {*on_code, "LaunchConfiguration", "TheoreticalOccupancy"}
     assert {file.name.partition("_")[0] for file in FILES} == {"numba", "cupy"}
 

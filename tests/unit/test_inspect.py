@@ -30,7 +30,7 @@ K ok_output(const float* x, real* y) { y[I] = x[I] * 2.1; }
 K ok_scalar(float* x, real a) { x[I] *= a; }
 K ok_struct(float* x, Both a) { x[I] *= a.b; }
 K ok_constant(float* x) { x[I] *= factor; }
-K ok_atomic(float* x) { atomicAdd(&sum, x[I] * 2.1); }
+K ok_atomic(float* x) { atomicAdd(&sum + I, x[I] * 2.1); }
 K ok_cast(float* x) { x[I] = (double)x[I] / 3 + 1; }
 K ok_alias(float* x) { wide sum = x[I]; x[I] = sum / 3 + 1; }
 K literal_commented(float* x) { x[I] = x[I] * 2.1; } //double it
@@ -248,8 +248,8 @@ def test_a_raw_kernels_own_options():
     assert [f.title for f in kp.inspect(kernel).findings] == ["Debug Mode"]
     with pytest.raises(KeyError, match='extern "C"'):
         kp.inspect(cupy.RawKernel(SCALE, "scal", options=("-G",)))
-    with pytest.raises(kp.UsageError, match="cannot inspect a ElementwiseKernel"):
-        kp.inspect(cupy.ElementwiseKernel("T x", "T y", "y = x"))
+    with pytest.raises(kp.UsageError, match="cannot inspect a ufunc"):
+        kp.inspect(cupy.add)
 
 
 def test_every_kernel_that_is_asked_for_is_inspected_once(tmp_path):

@@ -43,6 +43,10 @@ class Adapter:
         assert self.kind is not None
         return self.kind
 
+    def launch_shape(self, target: Any, args: Args, kwargs: Kwargs) -> tuple[Any, Any]:
+        """The grid and the block of a call, each None if the call does not say."""
+        return None, None
+
     def kernel_arguments(self, target: Any, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
         """What the `bytes` and `flops` functions are given."""
         return args, kwargs

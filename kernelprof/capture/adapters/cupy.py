@@ -82,6 +82,10 @@ class CupyRawKernel(_CupyKernel):
             return dict(zip(_LAUNCH_PARAMETERS, args, strict=False)) | kwargs
         return {"args": args} | kwargs
 
+    def launch_shape(self, target: Any, args: Args, kwargs: Kwargs) -> tuple[Any, Any]:
+        given = self._arguments(target, args, kwargs)
+        return (dim3(given["grid"]), dim3(given["block"])) if "grid" in given else (None, None)
+
     def kernel_arguments(self, target: Any, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
         return tuple(self._arguments(target, args, kwargs)["args"]), {}
 

@@ -55,6 +55,9 @@ class NumbaCuda(Adapter):
     def source(self, obj: Any) -> tuple[str, int] | None:
         return super().source(getattr(obj, "dispatcher", obj))
 
+    def launch_shape(self, target: Any, args: Args, kwargs: Kwargs) -> tuple[Any, Any]:
+        return getattr(target, "griddim", None), getattr(target, "blockdim", None)
+
     def call_kernel(self, events: EventTimer, target: Any, args: Args, kwargs: Kwargs) -> Any:
         if not hasattr(sys.modules["numba.cuda.dispatcher"], "launch"):
             events.profiler.warn(

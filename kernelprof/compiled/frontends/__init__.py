@@ -6,13 +6,13 @@ from typing import Any
 
 from kernelprof.common.instances import is_instance
 from kernelprof.compiled.build import Build, Request
-from kernelprof.compiled.frontends import cupy, files, numba, triton
+from kernelprof.compiled.frontends import cupy, cupy_generated, cupy_jit, files, numba, triton
 
 Frontend = Callable[[Any, Request], Build]
 
 
 def _framework(kernel: object) -> Any:
-    modules = (numba, cupy, triton)
+    modules = (numba, cupy, cupy_generated, cupy_jit, triton)
     return next((m for m in modules if any(is_instance(kernel, name) for name in m.CLASSES)), None)
 
 

@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from kernelprof.compiled.embedded import locate
 from kernelprof.compiled.frontends import files
 from kernelprof.formats.source_text import lines_of
 from kernelprof.hardware.occupancy import Capability, arch_name
+from kernelprof.model.lines import Place
 from kernelprof.symbols import demangle
 
 CLASSES = ("cupy:RawKernel", "cupy:RawModule")
@@ -55,24 +56,30 @@ def _options(*given: str) -> tuple[str, ...]:
     return given + ("--device-debug",) * is_debug
 
 
-def twin(code: str, text: Text, symbol: str, options: Sequence[str], backend: str) -> Build:
-    """Compiles `code` so that its lines are those at which `text` says that they stand."""
+def at_lines(
+    code: str,
+    places: Mapping[int, Place],
+    options: Sequence[str],
+    backend: str,
+    target: Capability,
+    symbol: str,
+) -> Build:
+    """Compiles `code` so that its lines have those `places`, where they have one."""
     name = f"cupy_{zlib.crc32(code.encode()):08x}.cu"
-    # Line numbers are part of the code of an assertion.
-    numbers = {} if re.search(r"\bassert\s*\(|__LINE__", code) else text.numbers
     marked, continues = [], False
     for number, line in enumerate(lines_of(code), 1):
-        place = (numbers[number], text.file) if number in numbers else (number, name)
-        marked += [line] if continues else [toolchain.line_directive(*place), line]
+        file, own = places.get(number, (name, number))
+        marked += [line] if continues else [toolchain.line_directive(own, file), line]
         continues = line.endswith("\\")
-    cubin, _ = _compile(
-        "\n".join(marked),
-        _options(*options),
-        backend,
-        _instances(None, symbol),
-        Request(None).target,
-    )
-    return Build(cubin, "cupy", texts={name: Text(tuple(lines_of(code)), name, {})})
+    built = compile_code("\n".join(marked), options, backend, target, symbol)
+    return replace(built, texts={name: Text(tuple(lines_of(code)), name, {})})
+
+
+def compile_code(
+    code: str, options: Sequence[str], backend: str, target: Capability, symbol: str
+) -> Build:
+    cubin, _ = _compile(code, _options(*options), backend, _instances(None, symbol), target)
+    return Build(cubin, "cupy")
 
 
 @functools.lru_cache(maxsize=64)

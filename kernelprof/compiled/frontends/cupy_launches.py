@@ -4,33 +4,30 @@ import contextlib
 import functools
 import gc
 import os
+import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from kernelprof.common.instances import is_instance
-from kernelprof.compiled.build import Build, Launched, Text
-from kernelprof.compiled.embedded import locate
+from kernelprof.compiled.build import Build, Launched, Request
+from kernelprof.compiled.embedded import locate, places_of
 from kernelprof.compiled.frontends import cupy
+from kernelprof.compiled.frontends.cupy_generated import HEADERS
 from kernelprof.formats.signatures import function_name
+from kernelprof.model.lines import Place
 from kernelprof.symbols import demangle
 
 _ELEMENTWISE = "cupy:ElementwiseKernel"
 CLASSES = (*cupy.CLASSES, _ELEMENTWISE)
-
-#: What CuPy puts before the code that it generates.
-_HEADERS = "".join(
-    f"#include <cupy/{name}>\n"
-    for name in ("complex.cuh", "carray.cuh", "atomics.cuh", "math_constants.h")
-)
 
 
 def launched(kernel: Any, symbol: str) -> Iterator[Launched]:
     if is_instance(kernel, _ELEMENTWISE):
         is_users = kernel.name == symbol and not symbol.startswith("cupy_")
         for code in kernel.cached_codes.values() if is_users else ():
-            yield Launched(None, functools.partial(_elementwise_twin, kernel, _HEADERS + code))
+            yield Launched(None, functools.partial(_elementwise_twin, kernel, HEADERS + code))
         return
     name = function_name(demangle(symbol)).partition("<")[0].rpartition(":")[2]
     code = kernel.code or ""
@@ -38,15 +35,23 @@ def launched(kernel: Any, symbol: str) -> Iterator[Launched]:
         yield Launched(None, functools.partial(_raw_twin, kernel, symbol))
 
 
+def _twin(
+    code: str, places: Mapping[int, Place], options: Sequence[str], backend: str, symbol: str
+) -> Build:
+    # Line numbers are part of the code of an assertion.
+    places = {} if re.search(r"\bassert\s*\(|__LINE__", code) else places
+    return cupy.at_lines(code, places, options, backend, Request(None).target, symbol)
+
+
 def _raw_twin(kernel: Any, symbol: str) -> Build:
-    return cupy.twin(kernel.code, locate(kernel.code, ""), symbol, kernel.options, kernel.backend)
+    found = locate(kernel.code, "")
+    places = {own: (found.file, number) for own, number in found.numbers.items()}
+    return _twin(kernel.code, places, kernel.options, kernel.backend, symbol)
 
 
 def _elementwise_twin(kernel: Any, code: str) -> Build:
-    operation = locate(kernel.operation, "")
-    above = code[: code.rfind(kernel.operation)].count("\n")
-    text = Text((), operation.file, {above + at: to for at, to in operation.numbers.items()})
-    return cupy.twin(code, text, kernel.name, kernel.kwargs.get("options", ()), "nvrtc")
+    places = places_of(code, [kernel.operation, kernel.preamble])
+    return _twin(code, places, kernel.kwargs.get("options", ()), "nvrtc", kernel.name)
 
 
 def forgotten_modules() -> Iterator[Any]:

@@ -75,8 +75,10 @@ def _cuda(
                 f"{error}\n\nNVRTC compiles only device code. A file with host code or the host's "
                 "headers needs nvcc, which was not found."
             ) from None
-        cubin = toolchain.nvcc(text, path, arch, options)
-    return Build(cubin, "cuda", names, {path.name: _whole_text(path, text)})
+        # Taking its address has nvcc compile an instance.
+        use = f"\nauto* kernelprof_instance = &{instance};\n" if instance else ""
+        cubin = toolchain.nvcc(text + use, path, arch, options)
+    return Build(cubin, "cuda", names, {path.name: _whole_text(path, text)}, str(path.parent))
 
 
 @functools.lru_cache(maxsize=64)

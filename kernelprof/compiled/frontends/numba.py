@@ -5,7 +5,6 @@ import contextlib
 import functools
 import inspect
 import linecache
-import math
 import re
 import warnings
 import weakref
@@ -19,8 +18,10 @@ import numpy as np
 
 from kernelprof.common.errors import CompileError, ToolkitError, UsageError
 from kernelprof.common.units import counted
-from kernelprof.compiled.build import Build, Launched, Request
+from kernelprof.compiled.arguments import by_name
+from kernelprof.compiled.build import Build, Launched, NoSignatureError, Request
 from kernelprof.compiled.frontends import numba_patches as patches
+from kernelprof.compiled.frontends.numba_arguments import flattened
 from kernelprof.compiled.listing import Listing, disassemble
 from kernelprof.hardware.occupancy import Capability
 
@@ -29,10 +30,6 @@ CLASSES = (
     "numba.cuda.dispatcher:ForAll",
     "numba.cuda.dispatcher:_LaunchConfiguration",
 )
-
-
-class NoSignatureError(UsageError):
-    """There is no telling which types to compile a kernel for."""
 
 
 _builds: weakref.WeakKeyDictionary[Any, dict[Any, Build]] = weakref.WeakKeyDictionary()
@@ -74,6 +71,11 @@ def _argument_types(kernel: Any, request: Request) -> tuple[tuple[Any, ...], boo
     compiled = _specialisations(kernel)
     is_eager = kernel in patches.declared or not kernel._can_compile
     parameters = inspect.signature(kernel.py_func).parameters
+    if request.launched:  # its arguments are without their data, and cannot be typed
+        args = ()
+    elif request.kwargs and isinstance(args, tuple | list):
+        named = by_name(list(parameters), args, request.kwargs)
+        args = tuple(named.values()) if len(named) == len(parameters) else args
     try:
         if not isinstance(args, tuple | list) and is_signature(args):
             return tuple(normalize_signature(args)[0]), True
@@ -124,10 +126,19 @@ def build(kernel: Any, request: Request) -> Build:
     if key not in (built := _builds.setdefault(kernel, {})):
         compiled, cubin = _with_lines(kernel, types, request.target, ran)
         built[key] = _described(kernel, types, is_declared, compiled, cubin)
-    shape = getattr(launch, "blockdim", None) or [getattr(launch, "thread_per_block", 0)]
+    threads = getattr(launch, "thread_per_block", 0)
+    names = list(inspect.signature(kernel.py_func).parameters)
+    has_examples = isinstance(request.args, tuple | list) and not any(map(_is_type, request.args))
+    examples = by_name(names, request.args if has_examples else (), request.kwargs)
     return replace(
         built[key],
-        block=math.prod(shape) or None,
+        block=getattr(launch, "blockdim", (threads,) if threads else None),
+        grid=getattr(launch, "griddim", None),
+        arguments=tuple(
+            it
+            for name, kind in zip(names, types, strict=False)
+            for it in flattened(name, kind, examples.get(name))
+        ),
         dynamic_shared_bytes=getattr(launch, "sharedmem", 0),
     )
 

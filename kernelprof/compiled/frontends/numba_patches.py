@@ -19,7 +19,7 @@ declared: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary(
 
 
 @contextlib.contextmanager
-def _in_this_thread(owner: Any, name: str, ours: Callable[..., Any]) -> Iterator[None]:
+def in_this_thread(owner: Any, name: str, ours: Callable[..., Any]) -> Iterator[None]:
     original, thread = getattr(owner, name), threading.get_ident()
 
     def either(*args: Any, **kwargs: Any) -> Any:
@@ -46,8 +46,8 @@ def on_gpu(capability: Capability) -> Iterator[None]:
     device = SimpleNamespace(compute_capability=capability)
     with (
         dispatcher.global_compiler_lock,
-        _in_this_thread(dispatcher, "get_current_device", lambda: device),
-        _in_this_thread(
+        in_this_thread(dispatcher, "get_current_device", lambda: device),
+        in_this_thread(
             codegen.CUDACodeLibrary, "_ensure_cc", lambda _, cc: cc or variant(capability)
         ),
     ):
@@ -72,7 +72,7 @@ def device_functions_with_lines() -> Iterator[None]:
         return compile_device(function, *args, **kwargs)
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_in_this_thread(CUDADispatcher, "compile_device", afresh))
+        stack.enter_context(in_this_thread(CUDADispatcher, "compile_device", afresh))
         yield
 
 
@@ -85,7 +85,7 @@ def not_compiling(capability: Capability) -> Iterator[None]:
         declared.setdefault(kernel, []).append(tuple(types))
         kernel.disable_compile = lambda: None  # it insists on having compiled something
 
-    with on_gpu(capability), _in_this_thread(CUDADispatcher, "compile", declare):
+    with on_gpu(capability), in_this_thread(CUDADispatcher, "compile", declare):
         yield
 
 

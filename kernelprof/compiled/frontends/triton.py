@@ -1,16 +1,19 @@
-"""Triton's kernels, which come compiled and with their lines."""
+"""Triton's kernels, compiled already or for example arguments."""
 
 import functools
 import re
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 
-from kernelprof.common.errors import UsageError
+from kernelprof.common.errors import CompileError, UsageError
 from kernelprof.common.instances import is_instance
 from kernelprof.compiled import toolchain
-from kernelprof.compiled.build import Build, Launched, Request
+from kernelprof.compiled.arguments import Argument, assumed, by_name, given
+from kernelprof.compiled.build import Build, Launched, NoSignatureError, Request
 from kernelprof.formats.cubin.elf import Cubin
 from kernelprof.hardware.occupancy import WARP
+from kernelprof.model.layout import ALIGNMENT, Layout, without_data
 
 _COMPILED = "triton.compiler.compiler:CompiledKernel"
 CLASSES = (_COMPILED, "triton.runtime.jit:KernelInterface")
@@ -19,9 +22,7 @@ CLASSES = (_COMPILED, "triton.runtime.jit:KernelInterface")
 def _variants(kernel: Any) -> list[Any]:
     if is_instance(kernel, _COMPILED):
         return [kernel]
-    while not hasattr(kernel, "device_caches") and hasattr(kernel, "fn"):
-        kernel = kernel.fn  # an autotuner, or heuristics
-    caches = getattr(kernel, "device_caches", {}).values()
+    caches = getattr(_jitted(kernel), "device_caches", {}).values()
     return [compiled for cache, *_ in caches for compiled in cache.values()]
 
 
@@ -50,12 +51,75 @@ def _twin(compiled: Any) -> Build:
     return Build(again.asm["cubin"], "triton")
 
 
+def _jitted(kernel: Any) -> Any:
+    while not hasattr(kernel, "device_caches") and hasattr(kernel, "fn"):
+        kernel = kernel.fn  # an autotuner, or heuristics
+    return kernel
+
+
+def _stand_in(value: Any) -> Any:
+    """Triton wants no more of a tensor than its type and its alignment."""
+    import triton.language as tl
+
+    if not isinstance(layout := without_data(value), Layout):
+        return value.item() if hasattr(value, "item") else value
+    name = str(layout.dtype).removeprefix("torch.")
+    kind = getattr(tl, "int1" if name == "bool" else name, layout.dtype)
+    return SimpleNamespace(dtype=kind, data_ptr=lambda: ALIGNMENT + layout.offset)
+
+
+def _settings(kernel: Any, examples: dict[str, Any]) -> dict[str, Any]:
+    """Adds what its wrappers would: the heuristics' values, and an autotuner's first choice."""
+    while kernel is not _jitted(kernel):
+        examples = (kernel.configs[0].all_kwargs() if hasattr(kernel, "configs") else {}) | examples
+        for name, heuristic in getattr(kernel, "values", {}).items():
+            examples[name] = heuristic(examples)
+        kernel = kernel.fn
+    return examples
+
+
+def _compile(kernel: Any, request: Request) -> Any:
+    """Specialises a function on its arguments as a launch would, with no driver."""
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource, compile, make_backend
+    from triton.runtime.jit import create_function_from_signature
+
+    function, (major, minor) = _jitted(kernel), request.target
+    backend = make_backend(target := GPUTarget("cuda", 10 * major + minor, WARP))
+    bind = create_function_from_signature(function.signature, function.params, backend)
+    examples = by_name(function.arg_names, request.args, {}) | dict(request.kwargs)
+    try:
+        values = {name: _stand_in(it) for name, it in _settings(kernel, examples).items()}
+        options, *source = function._pack_args(backend, values, *bind(**values))
+    except (TypeError, KeyError) as error:
+        cause = str(error).removeprefix("dynamic_func() ")
+        raise NoSignatureError(f"{function.__name__} needs example arguments: {cause}") from None
+    try:
+        return compile(ASTSource(function, *source), target, vars(options))
+    except Exception as error:
+        raise CompileError(str(error) or repr(error)) from error
+
+
+def _arguments(compiled: Any, request: Request) -> Iterator[Argument]:
+    """Constants are compiled in, and so are integers that are 1."""
+    kinds = getattr(getattr(compiled, "src", None), "signature", {})
+    examples = dict(zip(kinds, request.args, strict=False)) | dict(request.kwargs)
+    for name, kind in kinds.items():
+        if not isinstance(kind, str) or kind.startswith("tensordesc"):
+            return  # it takes several parameters, so the places of the rest are not known
+        if kind != "constexpr":
+            yield given(name, examples[name]) if name in examples else assumed(name, kind, 4)
+
+
 def build(kernel: Any, request: Request) -> Build:
     variants = _variants(kernel)
+    if not (is_instance(kernel, _COMPILED) or request.launched):
+        is_new = request.args or request.kwargs or not variants
+        variants = [_compile(kernel, request)] if is_new else variants
     if len(variants) != 1:
         raise UsageError(
-            f"this Triton kernel has been compiled {len(variants)} times: inspect what a launch, "
-            "warmup() or triton.compile() returns"
+            f"this Triton kernel has been compiled {len(variants)} times: give example arguments, "
+            "or inspect what a launch, warmup() or triton.compile() returns"
         )
     (compiled,) = variants
     if "cubin" not in compiled.asm:
@@ -66,7 +130,9 @@ def build(kernel: Any, request: Request) -> Build:
     return Build(
         cubin,
         "triton",
-        block=compiled.metadata.num_warps * WARP,
+        block=(compiled.metadata.num_warps * WARP,),
+        maps_threads=True,
+        arguments=tuple(_arguments(compiled, request)),
         dynamic_shared_bytes=compiled.metadata.shared,
     )
 

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import io
+import struct
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,7 +15,10 @@ from elftools.elf.elffile import ELFFile
 from kernelprof.formats.cubin.line_table import LineProgram, LineTable
 from kernelprof.formats.source import DAMAGE
 
-_CODE, _LINES = ".text.", ".debug_line"
+_CODE, _LINES, _ATTRIBUTES = ".text.", ".debug_line", ".nv.info."
+_LITERALS = ".nv.constant2."
+#: The form of an attribute that has a length, and the names of those that place parameters.
+_SIZED, _PARAMETER_BANK, _PARAMETER, _LARGE_PARAMETER = 4, 0x0A, 0x17, 0x45
 #: From this version of the ELF file on, its flags hold the architecture a byte further up.
 _SHIFTED_ARCH = 8
 
@@ -35,7 +39,15 @@ class Symbol(NamedTuple):
 def _parsing() -> Iterator[None]:
     try:
         yield
-    except (ELFError, DWARFError, ConstructError, AssertionError, RecursionError, *DAMAGE) as error:
+    except (
+        ELFError,
+        DWARFError,
+        ConstructError,
+        AssertionError,
+        RecursionError,
+        struct.error,
+        *DAMAGE,
+    ) as error:
         raise CubinError(str(error) or type(error).__name__) from None
 
 
@@ -119,6 +131,25 @@ class Cubin:
     @cached_property
     def _sequences(self) -> list[tuple[int, Symbol, int]]:
         return list(self._relocations(_LINES))
+
+    def literals(self, kernel: str) -> bytes:
+        """The constant bank in which the compiler keeps a kernel's wide numbers."""
+        return self._bytes(name) if (name := _LITERALS + kernel) in self._sections else b""
+
+    def parameters(self, kernel: str) -> list[tuple[int, int]]:
+        """The offset in the constant bank, and the size, of each of a kernel's parameters."""
+        start, found = 0, {}
+        with _parsing():
+            stream = io.BytesIO(self._bytes(_ATTRIBUTES + kernel))
+            while head := stream.read(4):
+                form, name, size = struct.unpack("<BBH", head)
+                value = stream.read(size * (form == _SIZED))
+                if name == _PARAMETER_BANK:
+                    start = struct.unpack("<4xH2x", value)[0]
+                elif name in (_PARAMETER, _LARGE_PARAMETER):
+                    number, offset, word = struct.unpack("<4xHHI", value)
+                    found[number] = offset, word >> 18 if name == _PARAMETER else word & 0xFFFF
+        return [(start + offset, size) for _, (offset, size) in sorted(found.items())]
 
     def files(self) -> list[str]:
         """The source files that its lines name."""

@@ -4,6 +4,7 @@ import bisect
 import io
 import os
 import posixpath
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ _SET_DISCRIMINATOR, _INLINED_CALL = 0x04, 0x90
 #: A sequence begins with so many bytes, and then the address that a relocation names.
 _BEFORE_ADDRESS = 3
 _MOST_INLINED = 64
+_OCTAL = re.compile(rb"(?:\\|(?<=\\[23][0-7]{2})/)([23][0-7]{2})")
 
 
 class LineTable:
@@ -102,4 +104,9 @@ class LineProgram:
 def _path(unit: Any, number: int) -> str:
     file = unit.file_entry[number - 1]
     folder = unit.include_directory[file.dir_index - 1] if file.dir_index else b""
-    return str(posixpath.join(folder, file.name).decode(errors="replace"))
+    return unescaped(posixpath.join(folder, file.name))
+
+
+def unescaped(path: bytes) -> str:
+    """Bytes outside ASCII are stored in octal. NVRTC takes the last backslash for a slash."""
+    return _OCTAL.sub(lambda byte: bytes([int(byte[1], 8)]), path).decode(errors="replace")

@@ -5,11 +5,11 @@ from itertools import groupby
 from typing import NamedTuple
 
 from kernelprof.analysis.analysis import Analysis
+from kernelprof.formats.cubin.assembly import assembly
 from kernelprof.formats.source_text import SourceFolder
 from kernelprof.model.lines import KernelLines, Measured, MeasuredInstruction, MeasuredLine
 from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report import lines as words
-from kernelprof.report.assembly import assembly
 
 #: A shorter stretch of source between two measured lines is shown too.
 _LONGEST_GAP = 12

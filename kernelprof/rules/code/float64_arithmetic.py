@@ -3,8 +3,10 @@
 One float64 operand widens a whole expression. Most GPUs then run it at a 32nd or a 64th of the
 speed, and the others at half. The conversions cost as much again.
 
-A kernel is left alone if it reads or writes float64 memory, declares a float64 parameter, or spells
-out `double` or `float64`. So is the float64 that `sinf`, `printf` and Numba's random numbers use.
+It is found by following the values: float64 arithmetic that starts from narrower data and literals,
+and whose result is stored narrower. Where a kernel has float32 data and no float64 memory or
+parameter, any float64 arithmetic counts. A kernel that spells out `double` or `float64` is left
+alone, as is the float64 that `sinf`, `printf` and Numba's random numbers use.
 """
 
 from collections.abc import Iterator
@@ -31,17 +33,21 @@ STAY_IN_FLOAT32 = Fix(
 
 @rule(name="Float64Arithmetic", scope="code", order=20)
 def check(code: CompiledKernel) -> Iterator[Finding]:
-    if not code.is_float32:
+    if code.names_float64:
         return
     passed = "".join(
         f" The argument `{name}` is float64, as every Python float is: pass np.float32({name})."
         for name in code.float64_arguments
+        if code.is_float32
     )
-    lines = [line for line, _ in marked(code, "float64")]
+    lines = [line for line, _ in marked(code, "float64" if code.is_float32 else "narrowed_float64")]
+    data = (
+        "The kernel's data is float32" if code.is_float32 else "Its inputs and result are narrower"
+    )
     # What is moved out of a loop can end up on the first line.
     for line in [it for it in lines if (it.file, it.line) != (code.file, code.line)] or lines:
         instructions = counted(line.mix["fp64"], "float64 instruction", "float64 instructions")
-        message = f"The kernel's data is float32, but this line has {instructions}.{passed}"
+        message = f"{data}, but this line has {instructions}.{passed}"
         yield Finding(
             title="Float64 in a Float32 Kernel", message=message, fix=STAY_IN_FLOAT32, **at(line)
         )

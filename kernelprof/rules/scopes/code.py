@@ -3,10 +3,11 @@
 from pathlib import PurePath
 
 from kernelprof.hardware.occupancy import Demand, Occupancy
-from kernelprof.model.compiled import CompiledKernel, Kind
-from kernelprof.model.finding import Finding
+from kernelprof.model.compiled import Access, CompiledKernel, Kind
+from kernelprof.model.finding import Change, Finding
 from kernelprof.model.language import Language
 from kernelprof.rules.checker import Coverage, run_rules
+from kernelprof.rules.code import at
 from kernelprof.rules.launch import launch_configuration, theoretical_occupancy
 from kernelprof.rules.registry import all_rules
 from kernelprof.rules.rule import fix_text
@@ -42,8 +43,19 @@ def placed_in_code(finding: Finding, code: CompiledKernel, language: Language) -
     )
 
 
+def _change_for(access: Access) -> Change:
+    if access.cause == "one_address":
+        return "atomics"
+    return "coalesce" if access.space == "global" else "bank_conflicts"
+
+
 def at_responsible_lines(found: Finding, code: CompiledKernel, kinds: tuple[Kind, ...]) -> Finding:
     """Put a launch's finding at the lines with such instructions, or else at the kernel's first."""
+    wasting = (it for it in code.accesses if it.cause and _change_for(it) == found.change)
+    if worst := max(wasting, key=lambda it: it.transactions or it.excess or 0, default=None):
+        where = f"By its addresses, it is at {PurePath(worst.file or '').name}:{worst.line}."
+        if worst.line:
+            return found.replace(message=f"{found.message} {where}", **at(worst))
     counts = {
         line: count
         for line in code.lines

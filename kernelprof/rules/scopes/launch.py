@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kernelprof.analysis.analysis import Analysis
 from kernelprof.analysis.launch_values import Kernel, LaunchValues, Sample
-from kernelprof.hardware import derived, roofline
+from kernelprof.hardware import derived, limits, roofline
 from kernelprof.hardware.gains import gain_range
 from kernelprof.model.compiled import CompiledKernel
 from kernelprof.model.finding import Diagnosis, Finding, Skipped
@@ -17,13 +17,25 @@ from kernelprof.rules.causes import at_cause
 from kernelprof.rules.checker import Checker, Coverage, run_rules
 from kernelprof.rules.diagnosis import Key, diagnose, with_last_resort
 from kernelprof.rules.fitting import fitted
-from kernelprof.rules.launch import ANY_CHIP, Launch, sol_bottleneck
+from kernelprof.rules.launch import (
+    ANY_CHIP,
+    Launch,
+    atomic_contention,
+    sol_bottleneck,
+    uncoalesced_global_access,
+)
 from kernelprof.rules.notes import notes_on
 from kernelprof.rules.registry import load_installed, wanted_metrics
 from kernelprof.rules.rule import Fix, fix_text
 from kernelprof.rules.scopes.code import at_responsible_lines, placed_in_code
 
 MINOR_GAIN_PERCENT = 2
+
+_MEASURED_BY = {
+    "coalesce": uncoalesced_global_access.COUNTS,
+    "bank_conflicts": [limits.SHARED_LOAD],
+    "atomics": [atomic_contention.MEAN_SLICE],
+}
 
 
 def wanted_for(recording: Recording) -> list[str]:
@@ -68,6 +80,7 @@ class KernelChecker:
         self._named = named
         self.has_note_on_counters = False
         self._users = {it.name for it in self.launches.rules if not it.is_built_in}
+        self._users_on_code = {it.name for it in self.code.rules if not it.is_built_in}
 
     def check(self, kernel: Kernel) -> None:
         found = [self._check_launch(sample) for sample in kernel.samples]
@@ -91,7 +104,12 @@ class KernelChecker:
             key: self._with_range(it.replace(expected_gain_percent=gains.get(key)))
             for key, it in firsts.items()
         }
-        in_code = self._check_code(kernel.code, kernel.wording) if kernel.code else []
+        measured = {
+            change
+            for change, metrics in _MEASURED_BY.items()
+            if any(name in sample.metrics for sample in kernel.samples for name in metrics)
+        }
+        in_code = self._check_code(kernel.code, kernel.wording, measured) if kernel.code else []
         self.diagnoses.append(diagnose(kernel, overall, bottleneck, in_code))
 
     def _with_range(self, finding: Finding) -> Finding:
@@ -114,8 +132,16 @@ class KernelChecker:
             for it in found
         ]
 
-    def _check_code(self, code: CompiledKernel, language: Language) -> list[Finding]:
-        found = run_rules(self.code.rules, code, self.code.coverage)
+    def _check_code(
+        self, code: CompiledKernel, language: Language, measured: Collection[str]
+    ) -> list[Finding]:
+        """What is worked out of the addresses yields to the faults that were `measured`."""
+        found = [
+            it.replace(minor=True)
+            if it.rule not in self._users_on_code and getattr(it.fix, "change", None) in measured
+            else it
+            for it in run_rules(self.code.rules, code, self.code.coverage)
+        ]
         shown = (finding for finding in found if finding.rule in self.code.shown_names)
         self._findings += (placed_in_code(finding, code, language) for finding in shown)
         self.compiled[code.name] = code
