@@ -10,7 +10,7 @@ from unittest import mock
 import cupy
 import pytest
 from numba import cuda
-from support import MS, standin, warned
+from support import MS, python, standin, warned
 from support.gpu import compile_kernels, cu
 
 import kernelprof as kp
@@ -287,3 +287,29 @@ def test_a_twin_that_does_not_compile_is_a_notice(gpu):
     p = profiled()
     assert warned(p, "strided could not be compiled again")
     assert totals(p) == (3 * WAITING, 256)
+
+
+TRITON = """
+import ctypes, triton, triton.language as tl
+from support.gpu import Gpu, cu
+import kernelprof as kp
+
+@triton.jit
+def strided(x):
+    tl.store(x, tl.sum(tl.load(x + tl.arange(0, 256) * 32)))
+
+source = triton.compiler.ASTSource(strided, {"x": "*fp32"})
+compiled = triton.compile(source, triton.backends.compiler.GPUTarget("cuda", 90, 32))
+assert b".debug_line" not in compiled.asm["cubin"]
+gpu = Gpu()
+function = cu("cuModuleGetFunction", cu("cuModuleLoadData", compiled.asm["cubin"]), b"strided")
+with kp.profile(lines=True) as p:
+    cu("cuLaunchKernel", function, 1, 1, 1, 128, 1, 1, 0, 0, ((0,), (ctypes.c_longlong,)), 0)
+print(p.lines().kernels[0].by_cause()[0].text)
+"""
+
+
+def test_triton_with_its_lines_turned_off(script, tmp_path):
+    env = {"TRITON_DISABLE_LINE_INFO": "1", "TRITON_CACHE_DIR": str(tmp_path)}
+    result = python(script(TRITON), env=env)
+    assert "tl.load(x + " in result.stdout, result.stderr

@@ -39,8 +39,8 @@ def _computes(names: str, modifiers: str = "") -> Callable[[Operation], Operatio
 
 
 def signed(word: Array) -> Array:
-    lower: Array = word.astype(np.int32)
-    return lower.astype(np.int64)
+    number: Array = word.astype(np.int32).astype(np.int64)
+    return number
 
 
 def _number(modifiers: Modifiers, word: Array) -> Array:
