@@ -59,7 +59,7 @@ def _outcomes(
     if not (texts := disassembled(function.encoded)):  # nvdisasm no longer knows Volta
         return
     declared = arguments.declared(symbol, demangle(symbol), "", len(places))
-    given = arguments.of_c_kernel(declared, [size for _, size in places], (), {})
+    given = arguments.of_c_kernel(declared, [size for _, size in places], (), arguments.Keywords())
     assumed = sum(origin_of(number) for number, it in enumerate(given) if it.assumed)
     parameters = [
         Parameter(at, it.data and it.data[:size])

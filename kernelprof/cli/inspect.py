@@ -24,6 +24,7 @@ from kernelprof.cli.output import (
 from kernelprof.common.errors import UsageError, unknown_name
 from kernelprof.common.lookup import matches
 from kernelprof.common.text import printable
+from kernelprof.compiled.arguments import Keywords
 from kernelprof.compiled.build import NoSignatureError, Request
 from kernelprof.compiled.inspecting import inspect
 from kernelprof.compiled.inspection import Inspection
@@ -103,7 +104,7 @@ def execute(options: Namespace) -> int:
         raise UsageError("--sass prints text, so leave out --format json")
     path, names = (named[1], [named[2]]) if named else (options.file, options.kernel or [None])
     load_rules(options.rules)
-    parts, untyped, examples = [], [], dict(map(_example, options.argument))
+    parts, untyped, examples = [], [], Keywords(dict(map(_example, options.argument)))
     given = {
         key: getattr(options, key) for key in ("arch", "block", "grid", "dynamic_shared_bytes")
     }
@@ -119,6 +120,7 @@ def execute(options: Namespace) -> int:
             untyped.append(f"{error} (--signature, or --argument for each)")
     if untyped and (options.fail_on or not parts):
         raise UsageError(untyped[0])
+    examples.check()
     for reason in untyped:
         say(f"left out: {reason}")
     result = Inspection.joined(parts)

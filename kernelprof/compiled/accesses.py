@@ -11,7 +11,7 @@ from kernelprof.analysis.machine_code import Function
 from kernelprof.compiled import arguments, patterns, toolchain
 from kernelprof.compiled.arguments import Argument
 from kernelprof.compiled.build import Build, Request
-from kernelprof.compiled.describe import lines_of_kernel
+from kernelprof.compiled.describe import describe, lines_of_kernel
 from kernelprof.compiled.listing import disassemble
 from kernelprof.compiled.patterns import Pattern
 from kernelprof.compiled.warps.decoding import decode
@@ -85,10 +85,15 @@ def _arguments(
     code: CompiledKernel, build: Build, request: Request, sizes: list[int]
 ) -> Sequence[Argument]:
     if build.arguments is not None:
-        return build.arguments
+        # Numba may pass a type of the user's in a way that shifts all the parameters after it.
+        fits = code.language != "numba" or len(build.arguments) == len(sizes)
+        return build.arguments if fits else ()
     source = lines_of_kernel(build, code.symbol).kernels_code
     declared = arguments.declared(code.name, demangle(code.symbol), source, len(sizes))
-    return arguments.of_c_kernel(declared, sizes, request.args, request.kwargs)
+    is_for_another = len(describe(build)) > 1 and len(request.args) != len(sizes)
+    return arguments.of_c_kernel(
+        declared, sizes, () if is_for_another else request.args, request.kwargs
+    )
 
 
 class _Accesses:

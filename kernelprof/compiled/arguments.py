@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -57,15 +57,28 @@ def assumed(name: str, kind: str, size: int) -> Argument:
     return Argument(name) if size > 8 or is_flag or _FLOATING.search(kind) else assumed_number(name)
 
 
-def by_name(names: Sequence[str], args: Any, kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """The examples that were given, in the order of the parameters."""
-    if not isinstance(args, tuple | list):
-        raise UsageError(f"args must be a tuple of example arguments, not a {type(args).__name__}")
+class Keywords(dict[str, Any]):
+    """Examples by name, for one kernel or several. A name is wrong only if none of them has it."""
+
+    def __init__(self, given: Mapping[str, Any] | None = None) -> None:
+        super().__init__(given or {})
+        self._known: dict[str, None] = {}
+
+    def among(self, names: Iterable[str]) -> dict[str, Any]:
+        self._known |= (own := dict.fromkeys(names))
+        return {name: self[name] for name in own if name in self}
+
+    def check(self) -> None:
+        for name in self.keys() - self._known:
+            raise unknown_name("parameter", name, self._known)
+
+
+def by_name(names: Sequence[str], args: Any, kwargs: Keywords) -> dict[str, Any]:
+    """The examples that were given, in the order of the parameters. A signature gives none."""
+    args = args if isinstance(args, tuple | list) else ()
     if len(args) > len(names):
         raise UsageError(f"there are {len(args)} arguments for ({', '.join(names)})")
-    for name in kwargs.keys() - names:
-        raise unknown_name("parameter", name, names)
-    values = dict(zip(names, args, strict=False)) | dict(kwargs)
+    values = dict(zip(names, args, strict=False)) | kwargs.among(names)
     return {name: values[name] for name in names if name in values}
 
 
@@ -98,7 +111,7 @@ def of_c_kernel(
     parameters: Sequence[tuple[str, str]],
     sizes: Sequence[int],
     args: Any,
-    kwargs: Mapping[str, Any],
+    kwargs: Keywords,
 ) -> list[Argument]:
     values = by_name([name for name, _ in parameters], args, kwargs)
     return [

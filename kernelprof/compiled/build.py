@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from kernelprof.common.errors import UsageError
-from kernelprof.compiled.arguments import Argument
+from kernelprof.compiled.arguments import Argument, Keywords
 from kernelprof.hardware.occupancy import Capability, arch_name, capability_of
 from kernelprof.model.language import Language
 
@@ -79,7 +79,7 @@ class Request:
     #: A cap to try, beyond the kernel's own options.
     max_registers: int | None = None
     #: Example arguments by name, and the options of a launch.
-    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    kwargs: Keywords = field(default_factory=Keywords)
 
     @property
     def flags(self) -> tuple[str, ...]:

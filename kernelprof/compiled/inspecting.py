@@ -10,6 +10,7 @@ from kernelprof.common.errors import UsageError, unknown_name
 from kernelprof.common.lookup import matches
 from kernelprof.compiled import toolchain
 from kernelprof.compiled.accesses import Shape, with_accesses
+from kernelprof.compiled.arguments import Keywords
 from kernelprof.compiled.build import Build, Request
 from kernelprof.compiled.describe import describe
 from kernelprof.compiled.frontends import frontend_for
@@ -55,7 +56,7 @@ def inspect(
     """
     if isinstance(options, str):
         raise UsageError(f"options must be a list of flags, such as [{options!r}]")
-    if not isinstance(kwargs := kwargs or {}, Mapping):
+    if not isinstance(kwargs, Mapping | None):
         raise UsageError(f"kwargs must be a dict of example arguments, not {kwargs!r}")
     shape = (
         None if block is None else _block(block),
@@ -70,7 +71,8 @@ def inspect(
             "or Triton, or a .cu, .ptx or .cubin file"
         )
     capability = None if arch is None else capability_of(arch)
-    request = Request(capability, args, name, tuple(options), kwargs=kwargs)
+    keywords = kwargs if isinstance(kwargs, Keywords) else Keywords(kwargs)
+    request = Request(capability, args, name, tuple(options), kwargs=keywords)
     build = frontend(kernel, request)
     if not (kernels := describe(build)):
         raise UsageError(
@@ -88,6 +90,8 @@ def inspect(
         launch = _launch(build, code, *shape)
         code = with_accesses(code, build, request, launch)
         found.append(_inspected(build, code, launch, dynamic_shared_bytes, try_cap))
+    if keywords is not kwargs:  # or else there are more kernels to come
+        keywords.check()
     return Inspection(found)
 
 

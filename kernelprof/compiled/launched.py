@@ -14,6 +14,7 @@ from kernelprof.analysis.launches import KernelLaunches
 from kernelprof.capture.registry import Call
 from kernelprof.common.errors import UsageError
 from kernelprof.compiled.accesses import Shape, with_accesses
+from kernelprof.compiled.arguments import Keywords
 from kernelprof.compiled.build import Build, NoSignatureError, Request
 from kernelprof.compiled.describe import describe
 from kernelprof.compiled.frontends import cupy_generated, frontend_for, symbols_of
@@ -121,7 +122,9 @@ def _inspect(
     if not device or device.compute_capability not in ARCHITECTURES:
         raise UsageError("its GPU's architecture is not known")
     call = _call_of(launch, calls)
-    request = Request(device.compute_capability, call.args, launched=symbol, kwargs=call.kwargs)
+    request = Request(
+        device.compute_capability, call.args, launched=symbol, kwargs=Keywords(call.kwargs)
+    )
     compilers: dict[CompiledKernel, Callable[[Request], Build]] = {}
     for kernel in kernels:
         if (frontend := frontend_for(kernel)) and symbol in (None, *symbols_of(kernel)):

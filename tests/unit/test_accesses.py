@@ -337,7 +337,8 @@ def test_a_triton_function_with_example_arguments(tmp_path, monkeypatch):
     @triton.jit
     def gather(x, out, n, stride, size: tl.constexpr):
         i = tl.program_id(0) * size + tl.arange(0, size)
-        tl.store(out + i, tl.load(x + i * stride, mask=i < n), mask=i < n)
+        values = tl.load(x + i * stride, mask=i < n)
+        tl.store(out + i, values, mask=i < n)
 
     good, bad = (kp.inspect(gather, (FLAT, FLAT, 1 << 16, stride)) for stride in (1, 16))
     assert (good.block, good.findings) == (64, [])
@@ -347,3 +348,29 @@ def test_a_triton_function_with_example_arguments(tmp_path, monkeypatch):
     assert kp.inspect(gather.fn, (FLAT, FLAT, 64, 1), {"size": 128, "num_warps": 1}).block == 32
     with pytest.raises(kp.UsageError, match="needs example arguments"):
         kp.inspect(gather.fn, (FLAT,))
+
+
+SCRIPT = """
+import cupy
+from numba import cuda
+
+code = 'extern "C" __global__ void k(float* a, int n) { a[n * threadIdx.x] = 0; }'
+raw = cupy.RawKernel(code, "k")
+double = cupy.ElementwiseKernel("T x", "T y", "y = x + x", "twice")
+
+@cuda.jit
+def jitted(a):
+    a[cuda.grid(1), 0] = 0
+"""
+
+
+def test_the_commands_arguments_go_to_the_kernels_that_have_them(script):
+    def found(*options):
+        result = command("inspect", script(SCRIPT), *options, "--format", "json")
+        kernels = json.loads(result.stdout)["kernels"]
+        return {it["name"]: it["accesses"][-1]["excess"] for it in kernels}
+
+    assert found("--signature", "void(float32[::1, :])") == {"k": 8, "jitted": 1}
+    examples = (f"--argument={it}" for it in ("n=2", "a=float32[512x4]", "x=float32[99999]"))
+    assert found(*examples) == {"k": 2, "twice": 1, "jitted": 4}
+    assert "parameter" in command("inspect", script(SCRIPT), "--argument", "m=1").stderr

@@ -14,7 +14,7 @@ import numpy as np
 
 from kernelprof.common.errors import KernelprofError, UsageError
 from kernelprof.common.instances import is_instance
-from kernelprof.compiled.arguments import Argument, by_name, given, pointer, words
+from kernelprof.compiled.arguments import Argument, Keywords, by_name, given, pointer, words
 from kernelprof.compiled.build import Build, NoSignatureError, Request
 from kernelprof.compiled.embedded import places_of
 from kernelprof.compiled.frontends import cupy as raw
@@ -43,10 +43,8 @@ def symbols(kernel: Any) -> list[str]:
 
 
 def examples_for(name: str, names: Sequence[str], least: int, request: Request) -> dict[str, Any]:
-    named = {
-        key: it for key, it in request.kwargs.items() if key in names or key not in _CALL_OPTIONS
-    }
-    examples = by_name(names, request.args, named)
+    request.kwargs.among(_CALL_OPTIONS)
+    examples = by_name(names, request.args, request.kwargs)
     if len(examples) not in (least, len(names)) or list(examples) != list(names)[: len(examples)]:
         raise NoSignatureError(f"{name} needs example arguments for ({', '.join(names[:least])})")
     return {key: without_data(it) for key, it in examples.items()}
@@ -266,7 +264,7 @@ def _fused(kernel: Any, request: Request) -> Build:
     code = kernel.func.__code__
     header = inspect.getsourcelines(code)[0] if inspect.getsourcefile(code) else []
     first = next((n for n, text in enumerate(header) if not text.lstrip().startswith("@")), 0)
-    own = replace(request, args=tuple(used.values()), kwargs=options)
+    own = replace(request, args=tuple(used.values()), kwargs=Keywords(options))
     built = _generated(one, own, (code.co_filename, code.co_firstlineno + first))
     renamed = dict(zip((it.name for it in one.in_params), used, strict=True))
     arguments = (

@@ -18,6 +18,9 @@ from kernelprof.model.layout import ALIGNMENT, Layout, without_data
 _COMPILED = "triton.compiler.compiler:CompiledKernel"
 CLASSES = (_COMPILED, "triton.runtime.jit:KernelInterface")
 
+_INLINE = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
+_LINE = re.compile(r"^[ \t]*\.loc\b.*", re.MULTILINE)
+
 
 def _variants(kernel: Any) -> list[Any]:
     if is_instance(kernel, _COMPILED):
@@ -33,7 +36,7 @@ def symbols(kernel: Any) -> list[str]:
 def launched(kernel: Any, symbol: str) -> Iterator[Launched]:
     for it in _variants(kernel):
         if it.name == symbol and (cubin := it.asm.get("cubin")):
-            yield Launched(cubin, None if Cubin(cubin).has_lines else functools.partial(_twin, it))
+            yield Launched(cubin, functools.partial(_twin, it))
 
 
 def _hashable(option: object) -> object:
@@ -41,14 +44,34 @@ def _hashable(option: object) -> object:
     return tuple(map(_hashable, option)) if isinstance(option, list) else option
 
 
+def _options(compiled: Any) -> dict[str, Any]:
+    return {name: _hashable(value) for name, value in compiled.metadata._asdict().items()}
+
+
+def _with_true_lines(compiled: Any) -> bytes:
+    """Each further line of inline assembly counts as one of Python, which misplaces every load."""
+    ptx, cubin = compiled.asm.get("ptx", ""), compiled.asm["cubin"]
+    if (mended := _INLINE.sub(lambda found: _LINE.sub("", found[0]), ptx)) == ptx:
+        return bytes(cubin)
+    from triton.compiler import make_backend
+
+    backend, options = make_backend(target := compiled.metadata.target), _options(compiled)
+    again = bytes(backend.make_cubin(mended, options, backend.parse_options(options), target.arch))
+    return (
+        again
+        if Cubin(again).code(compiled.name) == Cubin(cubin).code(compiled.name)
+        else bytes(cubin)
+    )
+
+
 def _twin(compiled: Any) -> Build:
     import triton
 
-    options = {name: _hashable(value) for name, value in compiled.metadata._asdict().items()}
     with triton.knobs.compilation.scope():
         triton.knobs.compilation.disable_line_info = False
-        again = triton.compile(compiled.src, compiled.metadata.target, options)
-    return Build(again.asm["cubin"], "triton")
+        if not Cubin(compiled.asm["cubin"]).has_lines:
+            compiled = triton.compile(compiled.src, compiled.metadata.target, _options(compiled))
+        return Build(_with_true_lines(compiled), "triton")
 
 
 def _jitted(kernel: Any) -> Any:
@@ -87,7 +110,8 @@ def _compile(kernel: Any, request: Request) -> Any:
     function, (major, minor) = _jitted(kernel), request.target
     backend = make_backend(target := GPUTarget("cuda", 10 * major + minor, WARP))
     bind = create_function_from_signature(function.signature, function.params, backend)
-    examples = by_name(function.arg_names, request.args, {}) | dict(request.kwargs)
+    examples = by_name(function.arg_names, request.args, request.kwargs)
+    examples |= request.kwargs.among(vars(backend.parse_options({})))
     try:
         values = {name: _stand_in(it) for name, it in _settings(kernel, examples).items()}
         options, *source = function._pack_args(backend, values, *bind(**values))
@@ -103,7 +127,7 @@ def _compile(kernel: Any, request: Request) -> Any:
 def _arguments(compiled: Any, request: Request) -> Iterator[Argument]:
     """Constants are compiled in, and so are integers that are 1."""
     kinds = getattr(getattr(compiled, "src", None), "signature", {})
-    examples = dict(zip(kinds, request.args, strict=False)) | dict(request.kwargs)
+    examples = by_name(list(kinds), request.args[: len(kinds)], request.kwargs)
     for name, kind in kinds.items():
         if not isinstance(kind, str) or kind.startswith("tensordesc"):
             return  # it takes several parameters, so the places of the rest are not known
@@ -114,7 +138,9 @@ def _arguments(compiled: Any, request: Request) -> Iterator[Argument]:
 def build(kernel: Any, request: Request) -> Build:
     variants = _variants(kernel)
     if not (is_instance(kernel, _COMPILED) or request.launched):
-        is_new = request.args or request.kwargs or not variants
+        is_new = (
+            by_name(getattr(kernel, "arg_names", ()), request.args, request.kwargs) or not variants
+        )
         variants = [_compile(kernel, request)] if is_new else variants
     if len(variants) != 1:
         raise UsageError(
@@ -124,7 +150,7 @@ def build(kernel: Any, request: Request) -> Build:
     (compiled,) = variants
     if "cubin" not in compiled.asm:
         raise UsageError("this Triton kernel was not compiled for an NVIDIA GPU")
-    cubin = compiled.asm["cubin"]
+    cubin = _with_true_lines(compiled)
     if request.max_registers:
         cubin = _capped(compiled.asm.get("ptx", ""), request.max_registers)
     return Build(

@@ -39,8 +39,7 @@ def _computes(names: str, modifiers: str = "") -> Callable[[Operation], Operatio
 
 
 def signed(word: Array) -> Array:
-    number: Array = word.astype(np.int32).astype(np.int64)
-    return number
+    return word.astype(np.int32).astype(np.int64)
 
 
 def _number(modifiers: Modifiers, word: Array) -> Array:
@@ -48,7 +47,7 @@ def _number(modifiers: Modifiers, word: Array) -> Array:
 
 
 def _wide(low: Array, high: Array) -> Array:
-    return (high << 32) + low
+    return np.asarray((high << 32) + low)
 
 
 def _carries(total: Array) -> Words:

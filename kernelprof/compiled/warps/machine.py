@@ -155,9 +155,8 @@ class Machine:
         origins = origins_of(values) | DATA * (step.operation is None)
         if step.addresses:
             results = self._access(index, step, threads, where, values)
-        elif (
-            step.name in MOVES and step.operation and len(values) > 1
-        ):  # each word goes its own way
+        elif step.name in MOVES and step.operation and len(values) > 1:
+            # One word may be known though another is not.
             results = [Value(it.word, it.origins) for it in values]
         elif step.operation and len(words) == len(values):
             if step.name in ACROSS_THE_WARP:
