@@ -92,17 +92,18 @@ def test_without_counters_the_real_arguments_and_shapes_find_the_fault(gpu):
         b[i] = a[i]
 
     small, large = (kp.kernel(cuda.jit(copy), name=name) for name in ("small", "large"))
-    wide, out = cuda.device_array((1 << 20, 64), "float32"), cuda.device_array(1 << 20, "float32")
+    column = cuda.device_array((1 << 17, 64), "float32")[:, 0]
+    out = cuda.device_array(1 << 17, "float32")
     with kp.profile() as p:
-        small[512, 256](wide[:, 0], out)
-        large[1, 32](wide[:64, 0], out)
+        small[256, 256](column, out)
+        large[1, 32](column, out)
         for _ in range(9):
-            large[4096, 256](wide[:, 0], out)
+            large[512, 256](column, out)
     found = p.advice(rule="StridedAccess", timeline=False)
     assert [(it.kernel, it.source.strip()) for it in found] == [
         (name, "b[i] = a[i]") for name in ("large", "small")
     ]
-    # Each of 2^20 threads takes a sector of 32 bytes, for 4.
+    # Each of 2^17 threads takes a sector of 32 bytes, for 4.
     assert "256 bytes apart in `a`" in found[0].message
-    assert "asks for 33.6 MB here, where 4.19 MB would do" in found[0].message
+    assert "asks for 4.19 MB here, where 524 kB would do" in found[0].message
     assert found.diagnoses[0].change == "coalesce"

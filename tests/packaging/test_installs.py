@@ -41,7 +41,7 @@ else:
 """
 
 #: What meets Python, NumPy and the missing packages most. `make test` runs the other files.
-REHEARSED = "first,numba,joined,explain,long_jobs,programs,counters,recordings,benchmarks"
+REHEARSED = "first,numba,joined,explain,test_lines,programs,recordings,benchmarks"
 
 pytestmark = pytest.mark.timeout(600)
 

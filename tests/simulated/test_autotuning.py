@@ -30,9 +30,10 @@ AUTOTUNER = """
 @pytest.fixture
 def installed(tmp_path, script):
     (tmp_path / "site-packages/triton/runtime").mkdir(parents=True)
+    script("", "site-packages/triton/__init__.py")
     script(AUTOTUNER, "site-packages/triton/runtime/autotuner.py")
     script("def do_bench(call): call(), call()", "site-packages/triton/testing.py")
-    return f"import sys; sys.path.append({str(tmp_path / 'site-packages')!r})"
+    return f"import sys; sys.path.insert(0, {str(tmp_path / 'site-packages')!r})"
 
 
 @pytest.mark.parametrize(("toolkit", "trials"), [("cupti", 4), ("event", 0)])

@@ -182,7 +182,8 @@ def test_each_call_fails_in_turn(program, name):
     expected, _, calls = outcome(workload, program)
     assert expected is not None
     for function, count in calls.items():
-        if is_slow and function.startswith("cupti"):
+        is_tracings = name == "lines" and not re.search("Sampling|Sass|Crc|Synchronize", function)
+        if is_tracings or (is_slow and function.startswith("cupti")):
             continue
         before = {kind: standin.count(kind) for kind in HELD if kind != LEFT_BY.get(function)}
         for nth in {0} if is_slow else {0, 1, min(2, count), count}:

@@ -36,7 +36,8 @@ def test_it_has_all_that_the_released_reader_found(kinds, kind, form):
     expected = json.loads((kinds / "expected.json").read_text())[kind]
     found = contents(recording := read(path))
     for code in found["compiled"].values():
-        assert code.pop("register_cap") is None
+        for added in ("register_cap", "names_float64", "accesses", "assumptions"):
+            assert not code.pop(added)
     assert found == expected
     assert [notice.code for notice in recording.notices] == CODES[kind]
 
