@@ -65,7 +65,7 @@ class Pattern:
     def is_filled_in(self, siblings: Sequence["Pattern"]) -> bool:
         """Whether `siblings` use the bytes between its threads, or the rest of their sectors."""
         own = self.warp[self.warp != IDLE]
-        is_record = self.stride <= _LARGEST_RECORD
+        is_record = self.seen.width < self.stride <= _LARGEST_RECORD
         starts = np.sort(own)[:-1] if is_record else own // SECTOR_BYTES * SECTOR_BYTES
         wanted = starts[:, None] + np.arange(self.stride if is_record else SECTOR_BYTES)
         used = [
@@ -83,9 +83,11 @@ def _in_global_memory(
     requests, sectors, ideal = it.counts
     if sectors - ideal < _LEAST_WASTED_SECTORS * requests:
         return None
+    is_filled = it.is_filled_in([it, *siblings[:_MOST_SIBLINGS]])
+    if it.stride <= it.seen.width and is_filled:  # as when a matrix's fragment is loaded in halves
+        return None
     if it.stride <= it.seen.width:
         return "narrow_block" if it.block[0] < WARP and it.block[1] > 1 else "strided"
-    is_filled = it.is_filled_in([it, *siblings[:_MOST_SIBLINGS]])
     if it.stride <= _VECTOR_BYTES and is_filled and not it.runs_along_y:
         return None
     if any(other.runs_along_y for other in all_global):
@@ -118,7 +120,7 @@ def cause_of(
     it: Pattern, siblings: Sequence[Pattern], all_global: Sequence[Pattern]
 ) -> Cause | None:
     """`siblings` use the same array in the same direction."""
-    takes_turns = it.site.kind == "atomic" and not (it.seen.is_conditional or it.seen.combines)
+    takes_turns = it.site.kind == "atomic" and it.seen.could_combine and not it.seen.is_conditional
     if takes_turns and transactions.most_on_one_address(it.warp[None])[0] >= WARP // 2:
         return "one_address"
     if it.counts[1] < LEAST_EXCESS * it.counts[2]:

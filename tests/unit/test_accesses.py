@@ -205,12 +205,23 @@ def test_tiles(side, pad, swizzle, load, store, is_found):
 
 
 FILE = """
+#include <mma.h>
 __global__ void vectors(const float4* in, float4* out) { out[threadIdx.x] = in[threadIdx.x]; }
 __global__ void columns(float* a, int width) { a[threadIdx.x * width] = 1; }
 __global__ void blas(float* a, int incx) { a[threadIdx.x * incx] = 1; }
 __global__ void counts(int* total, const int* a) { atomicAdd(total, a[threadIdx.x]); }
 __global__ void sums(float* total, const float* a) { atomicAdd(total, a[threadIdx.x]); }
 __global__ void chases(int* next, int i) { for (i = threadIdx.x * 99; i;) i = next[i]; *next = 0; }
+__global__ void locks(int* lock) { while (atomicCAS(lock, 0, 1)) {} }
+__global__ void fragments(const half* a, float* c) {
+  using namespace nvcuda::wmma;
+  fragment<matrix_a, 16, 16, 16, half, row_major> left;
+  fragment<matrix_b, 16, 16, 16, half, col_major> right;
+  fragment<accumulator, 16, 16, 16, float> sum;
+  fill_fragment(sum, 0), load_matrix_sync(left, a, 1024), load_matrix_sync(right, a + 16, 1024);
+  mma_sync(sum, left, right, sum);
+  store_matrix_sync(c, sum, 1024, mem_row_major);
+}
 __global__ void sines(float* a) { a[threadIdx.x] = sinf(a[threadIdx.x]); }
 __global__ void reduces(float* a) {
   __shared__ float s[256];

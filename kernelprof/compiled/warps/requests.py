@@ -35,8 +35,9 @@ class Seen:
     is_conditional: bool = False
     #: Each is the addresses of all threads, by warp.
     examples: list[Array] = field(default_factory=list)
-    #: Whether the hardware itself combines the updates of one address.
-    combines: bool = False
+    #: Whether a program could combine its updates of one address: not those of a lock, nor counts
+    #: that the hardware combines itself.
+    could_combine: bool = False
 
 
 class Requests:
@@ -55,7 +56,7 @@ class Requests:
         seen = self.seen[site]
         seen.width, seen.origins = address.width, seen.origins | value.origins
         self.origins |= value.origins
-        seen.combines = "POPC" in step.modifiers
+        seen.could_combine = not {"POPC", "CAS", "EXCH"} & set(step.modifiers)
         if value.word is None:
             seen.depends_on_data |= bool(value.origins & DATA)
             self.is_whole = False

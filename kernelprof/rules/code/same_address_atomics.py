@@ -1,7 +1,7 @@
 """An atomic that half a warp or more aim at one address, where they take turns.
 
-There is no finding if data decides which threads get there, or if the compiler or the hardware
-combines the updates, as they do for most integer sums.
+There is no finding for a lock, if data decides which threads get there, or if the compiler or the
+hardware combines the updates, as they do for most integer sums.
 """
 
 from collections.abc import Iterator
