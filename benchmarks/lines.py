@@ -105,6 +105,8 @@ def sampling() -> None:
     import numpy as np
     from numba import cuda
 
+    np.row_stack = np.vstack  # numba-cuda 0.30 still calls it, and NumPy 2.5 has dropped it
+
     @cuda.jit
     def chain(values: Any, steps: int) -> None:
         i = cuda.grid(1)

@@ -115,6 +115,8 @@ def test_lines_survive_streaming_and_saving(arrays, tmp_path):
 
 
 PROGRAM = f"""
+import numpy
+numpy.row_stack = numpy.vstack  # for numba-cuda under NumPy 2.5
 from numba import cuda
 
 @cuda.jit
