@@ -18,7 +18,7 @@ import kernelprof as kp
 from kernelprof.analysis.machine_code import Function
 from kernelprof.compiled import arguments
 from kernelprof.compiled.accesses import follow
-from kernelprof.compiled.warps.inputs import Parameter, origin_of
+from kernelprof.compiled.warps.inputs import origin_of
 from kernelprof.formats.cubin.assembly import disassembled
 from kernelprof.formats.cubin.elf import Cubin
 from kernelprof.symbols import demangle
@@ -61,12 +61,8 @@ def _outcomes(
     declared = arguments.declared(symbol, demangle(symbol), "", len(places))
     given = arguments.of_c_kernel(declared, [size for _, size in places], (), arguments.Keywords())
     assumed = sum(origin_of(number) for number, it in enumerate(given) if it.assumed)
-    parameters = [
-        Parameter(at, it.data and it.data[:size])
-        for (at, size), it in zip(places, given, strict=True)
-    ]
     began = time.perf_counter()
-    requests = follow(function, texts, (launch["block"], launch["grid"]), parameters)
+    requests = follow(function, texts, (launch["block"], launch["grid"]), places, given)
     seconds.append(time.perf_counter() - began)
     ours = {
         site[:2]: (float(counts[1] / counts[2]), bool(seen.origins & assumed))

@@ -45,8 +45,8 @@ def _report(analysis: Analysis, as_json: bool, file: TextIO) -> str:
     with ProgressLine("analysing"):
         advice, document = advise(analysis), summary_document(analysis)
         lines = MeasuredLines(analysis.lines.of_kernels() if analysis.lines.sampled else ())
-    document |= {"lines": lines.to_dict()} if lines.kernels else {}
     if as_json:  # one line, the last, as the program's own output comes before it
+        document |= {"lines": lines.to_dict()} if lines.kernels else {}
         return f"\n{json.dumps(document | advice.to_dict())}\n"
     console = console_for(file)
     with console.capture() as text:  # Rich would answer a broken pipe by exiting

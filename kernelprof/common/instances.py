@@ -3,8 +3,13 @@
 import sys
 
 
-def is_instance(obj: object, target: str) -> bool:
-    """`isinstance` against "module:Class"."""
+def loaded_class(target: str) -> type | None:
+    """The class "module:Class", if the program has imported it."""
     module, _, name = target.partition(":")
     cls = getattr(sys.modules.get(module), name, None)
-    return isinstance(cls, type) and isinstance(obj, cls)
+    return cls if isinstance(cls, type) else None
+
+
+def is_instance(obj: object, target: str) -> bool:
+    """`isinstance` against "module:Class"."""
+    return (cls := loaded_class(target)) is not None and isinstance(obj, cls)

@@ -40,18 +40,19 @@ def _extents(sizes: Sequence[int]) -> Extents:
     return x, y, z
 
 
-def _times(sizes: Sequence[int]) -> str:
-    return " by ".join(f"{size:,}" for size in np.trim_zeros(np.array(sizes) - 1, "b") + 1) or "1"
-
-
 def follow(
     function: Function,
     texts: Mapping[int, str],
     shape: tuple[Extents, Extents],
-    given: Sequence[Parameter],
+    places: Sequence[tuple[int, int]],
+    given: Sequence[Argument],
 ) -> Requests:
-    """`shape` is the block and the grid."""
-    return Machine(function, texts, Inputs(function, *shape, given)).run()
+    """`shape` is the block and the grid, and `places` are the parameters' offsets and sizes."""
+    parameters = [
+        Parameter(at, it.data and it.data[:size])
+        for (at, size), it in zip(places, given, strict=False)
+    ]
+    return Machine(function, texts, Inputs(function, *shape, parameters)).run()
 
 
 def with_accesses(
@@ -65,14 +66,12 @@ def with_accesses(
     if isinstance(threads := shape.block, int):
         is_flat = threads % WARP or not any("SR_TID.Y" in text for text in texts.values())
         block = (threads, 1, 1) if is_flat else (WARP, threads // WARP, 1)
-        assumptions.append(f"blocks are {_times(block)} threads")
+        rows = f" by {block[1]:,}" if block[1] > 1 else ""
+        assumptions.append(f"blocks are {block[0]:,}{rows} threads")
     else:
         block = _extents(threads)
-    parameters = [
-        Parameter(at, it.data and it.data[:size])
-        for (at, size), it in zip(places, given, strict=False)
-    ]
-    requests = follow(function, texts, (block, _extents(shape.grid or ASSUMED_GRID)), parameters)
+    grid = _extents(shape.grid or ASSUMED_GRID)
+    requests = follow(function, texts, (block, grid), places, given)
     used = (it for number, it in enumerate(given) if requests.origins & origin_of(number))
     sizes = dict.fromkeys(it.assumed for it in used if it.assumed)
     is_counted = requests.is_whole and bool(shape.grid) and not sizes

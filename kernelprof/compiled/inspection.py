@@ -8,13 +8,12 @@ from kernelprof.common.errors import UsageError, unknown_name
 from kernelprof.common.outline import Paragraph, as_text
 from kernelprof.common.units import counted
 from kernelprof.hardware.occupancy import Occupancy, Resource
+from kernelprof.hardware.transactions import NEARLY_IDEAL
 from kernelprof.model.compiled import Access, CompiledKernel, Kind, SourceLine, mix_text
 from kernelprof.model.finding import Finding
 from kernelprof.report.terminal.advice import print_outline
 from kernelprof.report.terminal.console import console_for
 from kernelprof.rules.outline import code_outline
-
-_NEARLY_IDEAL = 1.05
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Inspected:
 
 def _accesses_text(code: CompiledKernel) -> str:
     known = [it.excess for it in code.accesses if it.excess]
-    ideal = sum(excess < _NEARLY_IDEAL for excess in known)
+    ideal = sum(excess < NEARLY_IDEAL for excess in known)
     counts = {
         "ideal": ideal,
         f"at up to {max(known, default=1):.3g} times the ideal": len(known) - ideal,

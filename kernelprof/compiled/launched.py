@@ -125,20 +125,22 @@ def _inspect(
     request = Request(
         device.compute_capability, call.args, launched=symbol, kwargs=Keywords(call.kwargs)
     )
-    compilers: dict[CompiledKernel, Callable[[Request], Build]] = {}
+    builds: dict[CompiledKernel, tuple[Build, Callable[[Request], Build]]] = {}
     for kernel in kernels:
         if (frontend := frontend_for(kernel)) and symbol in (None, *symbols_of(kernel)):
             own = functools.partial(frontend, kernel)
-            compilers |= dict.fromkeys(describe(own(request)), own)
-    found = list(compilers)
+            build = own(request)
+            builds |= dict.fromkeys(describe(build), (build, own))
+    found = list(builds)
     if len(found) > 1:
         found = [it for it in found if it.registers_per_thread == launch["registers_per_thread"]]
     if len(found) != 1:
         raise UsageError("there is no telling which kernel of that name ran; give each its own")
-    code, compiler = found[0], compilers[found[0]]
+    code = found[0]
+    build, compiler = builds[code]
     if not (threads := math.prod(launch["block"] or [0])):
         return code
-    code = with_accesses(code, compiler(request), request, Shape(launch["block"], launch["grid"]))
+    code = with_accesses(code, build, request, Shape(launch["block"], launch["grid"]))
     # The real arguments were there to be had, so a guess is no ground for advice.
     code = replace(
         code, accesses=tuple(replace(it, cause=None) if it.assumed else it for it in code.accesses)

@@ -16,6 +16,7 @@ from typing import Any
 
 from kernelprof import _core
 from kernelprof.capture import registry
+from kernelprof.common.instances import loaded_class
 from kernelprof.compiled.build import Build, Launched
 from kernelprof.compiled.frontends import cupy_launches, numba, triton
 from kernelprof.formats.cubin.elf import Cubin
@@ -74,11 +75,12 @@ def _noticing(profiler: _core.KernelProfiler, what: str) -> Iterator[None]:
 
 def _kernels() -> list[tuple[Any, Any]]:
     """Lists the program's kernels, decorated or not, each with its frontend."""
-    frontends = {}
-    for frontend in (numba, cupy_launches, triton):
-        for module, _, name in (target.partition(":") for target in frontend.CLASSES):
-            if isinstance(kind := getattr(sys.modules.get(module), name, None), type):
-                frontends[kind] = frontend
+    frontends = {
+        kind: frontend
+        for frontend in (numba, cupy_launches, triton)
+        for target in frontend.CLASSES
+        if (kind := loaded_class(target)) is not None
+    }
     kinds = tuple(frontends)
     kernels = {id(it): it for it in _objects() if issubclass(type(it), kinds)} if kinds else {}
     return [(frontends[k], it) for it in kernels.values() for k in kinds if isinstance(it, k)]

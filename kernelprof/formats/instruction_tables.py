@@ -54,7 +54,7 @@ def is_per_instruction(metric: str) -> bool:
 
 
 class InstructionTables:
-    def __init__(self, text_of: Callable[[Cubin, str], str | None]) -> None:
+    def __init__(self, text_of: Callable[[str], str | None]) -> None:
         """`text_of` gives the text of a file that a cubin's lines name, if that is known."""
         self._text_of = text_of
         self._instructions: list[pa.Table] = []
@@ -148,7 +148,7 @@ class InstructionTables:
         chains = [table.at(offset) for offset in offsets]
         for file in dict.fromkeys(file for chain in dict.fromkeys(chains) for file, _ in chain):
             if (key := (cubin.module, file, *place.values())) not in self._files:
-                text = self._text_of(cubin, file)
+                text = self._text_of(file)
                 self._files[key] = {"module": cubin.module, "file": file, "text": text, **place}
         return [chain[0] if chain else (None, None) for chain in chains]
 

@@ -11,6 +11,8 @@ from kernelprof.hardware.occupancy import WARP
 
 BANKS, BANK_BYTES = 32, 4
 IDLE = -1
+#: Traffic within this factor of the ideal is called ideal.
+NEARLY_IDEAL = 1.05
 
 
 def _firsts(units: Array) -> tuple[Array, Array]:

@@ -11,6 +11,7 @@ from kernelprof.common.outline import Paragraph, as_text
 from kernelprof.common.units import counted
 from kernelprof.formats.cubin.assembly import assembly
 from kernelprof.hardware.stalls import in_words
+from kernelprof.hardware.transactions import NEARLY_IDEAL
 from kernelprof.model.lines import KernelLines, Measured, MeasuredLine
 
 #: A line is listed from the first share on, and explained from the second.
@@ -18,8 +19,6 @@ LISTED_SHARE, _EXPLAINED_SHARE = 0.005, 0.05
 #: A shorter stretch between two listed lines is filled in.
 _LONGEST_GAP = 3
 _MOST_INSTRUCTIONS, _MOST_KERNELS = 10, 5
-#: Traffic within this factor of the ideal is called ideal.
-_NEARLY_IDEAL = 1.05
 
 
 def percent(share: float) -> str:
@@ -49,7 +48,7 @@ def traffic(it: Measured) -> str:
         ("global sectors", it.sectors, it.ideal_sectors),
         ("shared wavefronts", it.wavefronts, it.ideal_wavefronts),
     ):
-        if count and ideal and count > _NEARLY_IDEAL * ideal:
+        if count and ideal and count > NEARLY_IDEAL * ideal:
             said.append(f"{count:,} {what}, {count / ideal:.1f} times the ideal")
         elif count:
             said.append(f"{count:,} {what}{', which is ideal' * bool(ideal)}")

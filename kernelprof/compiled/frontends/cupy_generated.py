@@ -22,8 +22,8 @@ from kernelprof.hardware.occupancy import WARP
 from kernelprof.model.layout import Layout, contiguous, without_data
 from kernelprof.model.lines import Place
 
-_ELEMENTWISE, _FUSION = "cupy:ElementwiseKernel", "cupy._core.fusion:Fusion"
-CLASSES = (_ELEMENTWISE, "cupy:ReductionKernel", _FUSION)
+ELEMENTWISE, _FUSION = "cupy:ElementwiseKernel", "cupy._core.fusion:Fusion"
+CLASSES = (ELEMENTWISE, "cupy:ReductionKernel", _FUSION)
 
 #: What CuPy puts before the code that it generates.
 HEADERS = "".join(
@@ -275,7 +275,7 @@ def _fused(kernel: Any, request: Request) -> Build:
 
 def _generated(kernel: Any, request: Request, start: Place | None = None) -> Build:
     try:
-        return (_elementwise if is_instance(kernel, _ELEMENTWISE) else _reduction)(
+        return (_elementwise if is_instance(kernel, ELEMENTWISE) else _reduction)(
             kernel, request, start
         )
     except KernelprofError:

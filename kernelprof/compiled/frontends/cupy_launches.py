@@ -14,17 +14,16 @@ from kernelprof.common.instances import is_instance
 from kernelprof.compiled.build import Build, Launched, Request
 from kernelprof.compiled.embedded import locate, places_of
 from kernelprof.compiled.frontends import cupy
-from kernelprof.compiled.frontends.cupy_generated import HEADERS
+from kernelprof.compiled.frontends.cupy_generated import ELEMENTWISE, HEADERS
 from kernelprof.formats.signatures import function_name
 from kernelprof.model.lines import Place
 from kernelprof.symbols import demangle
 
-_ELEMENTWISE = "cupy:ElementwiseKernel"
-CLASSES = (*cupy.CLASSES, _ELEMENTWISE)
+CLASSES = (*cupy.CLASSES, ELEMENTWISE)
 
 
 def launched(kernel: Any, symbol: str) -> Iterator[Launched]:
-    if is_instance(kernel, _ELEMENTWISE):
+    if is_instance(kernel, ELEMENTWISE):
         is_users = kernel.name == symbol and not symbol.startswith("cupy_")
         for code in kernel.cached_codes.values() if is_users else ():
             yield Launched(None, functools.partial(_elementwise_twin, kernel, HEADERS + code))

@@ -43,7 +43,7 @@ class Sources:
         self._texts: dict[str, bytes] = {}
         self.tables = InstructionTables(self._text)
 
-    def _text(self, cubin: Cubin, file: str) -> str | None:
+    def _text(self, file: str) -> str | None:
         return decoded(found) if (found := self._texts.get(_plain(file))) else None
 
     def add_source(self, source: Any) -> None:

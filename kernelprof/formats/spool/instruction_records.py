@@ -31,8 +31,7 @@ class _Code:
 
     def __init__(self, spool: Spool) -> None:
         self._is_own = spool.is_own
-        self.tables = InstructionTables(lambda _, file: self._text(file))
-        self._text = functools.cache(self._read_text)
+        self.tables = InstructionTables(functools.cache(self._read_text))
         self._texts = dict(note.split("\t", 1) for note in spool.notes.get("source", ()))
         self._by_crc: dict[int, list[Cubin]] = defaultdict(list)
         self._twins: dict[str, list[Cubin]] = defaultdict(list)
