@@ -19,7 +19,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py "$(REPORTS)"
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(VENV)/torch-packages
 	$(BIN)/python tests/standin/run.py $(BIN)/pytest -q tests/contract tests/simulated
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal tests/native tests/report tests/unit
 
@@ -63,6 +63,10 @@ export DEST ONLY WHEELS
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# PyTorch pins its own CUDA and Triton, so the tests of its operators import it from here.
+$(VENV)/torch-packages: | $(BIN)/python
+	$(BIN)/python -m pip install -q --no-compile --target $@ torch==2.13.0
 
 # The stem names an extra.
 $(VENV)/.%: $(NATIVE) | $(BIN)/python

@@ -149,6 +149,26 @@ struct DeclaredWork {
   ScopeId scope;
 };
 
+/// Where an API call was made, or else where a graph's node was captured.
+struct Origin {
+  int64_t graph_node = kAbsent;
+  int64_t operator_id = 0;  ///< the innermost one around the call, or 0
+  uint32_t correlation = 0;
+  uint32_t caller = 0;  ///< in `symbols()`
+};
+
+/// One call of a framework's operator. Ids grow from 1, and 0 stands for none.
+struct Operator {
+  int64_t start_ns;
+  int64_t duration_ns;
+  int64_t id;
+  int64_t parent = 0;
+  int64_t forward = 0;       ///< in a backward pass, the operator that this differentiates
+  uint32_t description = 0;  ///< in `symbols()`, like the next
+  uint32_t stack = 0;        ///< of Python, if a backward pass may ask for it
+  int32_t thread = 0;
+};
+
 struct Batch {
   std::vector<Launch> launches;
   std::vector<Copy> copies;
@@ -161,6 +181,8 @@ struct Batch {
   std::vector<DeclaredWork> work;
   std::vector<InstructionCount> instructions;
   std::vector<char> cubins;
+  std::vector<Origin> origins;
+  std::vector<Operator> operators;
 };
 
 }  // namespace kernelprof

@@ -33,6 +33,8 @@ struct ThreadState {
   std::map<uint32_t, std::vector<uint64_t>> pushed_ranges;
   std::string narrowed_text;  ///< of its last NVTX call with a wide string
   Submission last_submission;
+  /// Null until it runs an operator of PyTorch's.
+  std::shared_ptr<struct OpenOperators> operators;
   /// It is making CUDA calls for the profiler, not for the program.
   bool calls_for_us = false;
   /// An autotuner is trying configurations.

@@ -27,6 +27,8 @@ class Sink {
   void freeze();
 
   void write(const Batch& batch);
+  void write(const Origin& origin) { write_one(held_.origins, origin); }
+  void write(const Operator& call) { write_one(held_.operators, call); }
   /// As those of Nesting. A scope is announced while it is open, as its launches may be read
   /// before it ends.
   ScopeId enter(Entry& entry, const EntryPtr& around);
@@ -61,6 +63,13 @@ class Sink {
 
  private:
   void wrote(size_t bytes, std::unique_lock<std::mutex>& lock);
+  template <class Record>
+  void write_one(std::vector<Record>& held, const Record& record) {
+    std::unique_lock lock(mutex_);
+    if (muted_) return;
+    with_room(held, 1).push_back(record);
+    wrote(sizeof record, lock);
+  }
 
   mutable std::mutex mutex_;
   std::function<void()> drain_;

@@ -37,12 +37,14 @@ enum Tag : uint64_t {
   kEndOfWhole,
   kInstructions,
   kCubins,
+  kOrigins,
+  kOperators,
 };
 
 static_assert(sizeof(Launch) == 80 && sizeof(Copy) == 56 && sizeof(ApiCall) == 32 &&
               sizeof(Allocation) == 40 && sizeof(Scope) == 40 && sizeof(Range) == 32 &&
               sizeof(CounterValue) == 16 && sizeof(DeclaredWork) == 24 &&
-              sizeof(InstructionCount) == 32);
+              sizeof(InstructionCount) == 32 && sizeof(Origin) == 24 && sizeof(Operator) == 56);
 
 /// A program that was started with one of them closed would otherwise print into our file.
 int above_standard_streams(int descriptor) {
@@ -174,8 +176,8 @@ std::string Spool::encode(const Batch& batch, bool whole) {
   std::string chunk;
   chunk.reserve(bytes_of(batch.launches, batch.copies, batch.api, batch.allocations, batch.scopes,
                          batch.ranges, batch.range_names, batch.counters, batch.work,
-                         batch.instructions, batch.cubins) +
-                2 * sizeof(Tag) * kCubins);
+                         batch.instructions, batch.cubins, batch.origins, batch.operators) +
+                2 * sizeof(Tag) * kOperators);
   add_section(chunk, kSymbols, new_texts(symbols(), symbols_written_));
   add_section(chunk, kLabels, new_texts(label_descriptions(), labels_written_));
   add_section(chunk, kNotes, new_texts(sink_.notes(), notes_written_));
@@ -190,6 +192,8 @@ std::string Spool::encode(const Batch& batch, bool whole) {
   add_section(chunk, kWork, batch.work);
   add_section(chunk, kInstructions, batch.instructions);
   add_section(chunk, kCubins, batch.cubins);
+  add_section(chunk, kOrigins, batch.origins);
+  add_section(chunk, kOperators, batch.operators);
   add_head(chunk, whole ? kEndOfWhole : kEndOfChunk, 0);
   return chunk;
 }

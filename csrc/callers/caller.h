@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 
 namespace kernelprof {
 
 struct Caller {
-  /// In `symbols()`. The text there is the id of `native_stack()`, then `python_frames()`.
+  /// In `symbols()`. The text there is the id of `native_stack()`, a line end, and the id of
+  /// `python_stack()`.
   uint32_t id = 0;
   /// Triton's autotuner is timing a configuration.
   bool tunes = false;
@@ -19,9 +19,16 @@ Caller current_caller();
 /// within its file, in decimal, a space and the file, with a star before the executable.
 uint32_t native_stack();
 
-/// Appends, each after a line end: the file of the innermost Python frame, then the file, line and
-/// function of the innermost that is not a library's. It appends nothing outside Python.
-/// Returns whether Triton's autotuner is timing a configuration in the frames between.
-bool python_frames(std::string& text);
+struct PythonStack {
+  /// In `symbols()`, or 0 outside Python. The text there has four lines: the id of the stack that
+  /// called the innermost frame, and that frame's line, file and function.
+  uint32_t id = 0;
+  /// Triton's autotuner is timing a configuration.
+  bool tunes = false;
+  /// It has asked PyTorch for a backward pass.
+  bool differentiates = false;
+};
+
+PythonStack python_stack();
 
 }  // namespace kernelprof

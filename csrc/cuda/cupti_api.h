@@ -22,6 +22,7 @@ struct Cupti {
   KP_BIND(cuptiGetTimestamp);
   KP_BIND(cuptiGetStreamIdEx);
   KP_BIND(cuptiGetDeviceId);
+  KP_BIND(cuptiGetGraphNodeId);
   KP_BIND(cuptiFinalize);
 
   KP_BIND(cuptiSubscribe);

@@ -68,8 +68,8 @@ Run* Run::current() {
 Run::Run(const std::string& settings_path)
     : settings_(RunSettings::load(settings_path)),
       spool_prefix_(std::filesystem::path(settings_path).replace_filename(process_name())),
-      profiler_(
-          std::make_shared<KernelProfiler>(TraceOptions{true, settings_.callers, true, true})),
+      profiler_(std::make_shared<KernelProfiler>(
+          TraceOptions{true, settings_.callers, true, true, true, settings_.end_ns})),
       began_(profiler_->now() >= settings_.begin_ns) {
   profiler_->sink().set_muted(!began_);
   if (forked) profiler_->sink().note("forked", "");

@@ -1,5 +1,6 @@
 #include "toolkits/activity_reader.h"
 
+#include <algorithm>
 #include <cstring>
 #include <string_view>
 #include <unordered_map>
@@ -161,7 +162,8 @@ class ActivityReader::Walk {
 
   void add_call(const CUpti_ActivityAPI& activity, const ApiFunctions& functions) {
     if (hidden(activity) || activity.cbid >= functions.names.size()) return;
-    if (host_time(activity.start) > reader_.last_ns_) return;
+    if (host_time(activity.start) > reader_.last_ns_)
+      return reader_.ignore_work_after(activity.correlationId);
     ApiCall& call = batch_.api.emplace_back();
     copy_times(activity, call);
     call.name = functions.names[activity.cbid];
@@ -254,8 +256,13 @@ void ActivityReader::set_occupancy_limits(std::vector<cudaOccDeviceProp> limits)
 }
 
 void ActivityReader::ignore_after(std::optional<uint32_t> correlation) {
-  if (correlation) last_correlation_ = *correlation + kRacingSubmissions;
-  last_ns_ = owner_.clock.now();
+  if (correlation) ignore_work_after(*correlation);
+  last_ns_ = std::min(last_ns_.load(), owner_.clock.now());
+}
+
+void ActivityReader::ignore_work_after(uint32_t correlation) {
+  std::lock_guard lock(mutex_);
+  last_correlation_ = std::min(last_correlation_.load(), correlation + kRacingSubmissions);
 }
 
 int64_t ActivityReader::read(uint8_t* buffer, size_t valid_bytes) {

@@ -32,12 +32,14 @@ class ActivityReader {
  private:
   class Walk;
 
+  void ignore_work_after(uint32_t correlation);
+
   const Owner owner_;
   Correlations& correlations_;
   int64_t began_ns_;
   int64_t cupti_to_host_ns_;
   std::atomic<uint32_t> last_correlation_{UINT32_MAX};
-  std::atomic<int64_t> last_ns_{INT64_MAX};
+  std::atomic<int64_t> last_ns_{owner_.options.end_ns};
   std::mutex mutex_;
   std::vector<cudaOccDeviceProp> limits_;
   std::optional<uint32_t> latest_read_;

@@ -16,6 +16,7 @@
 #include "toolkits/counter_collector.h"
 #include "toolkits/driver_calls.h"
 #include "toolkits/launch_watch.h"
+#include "toolkits/origin_recorder.h"
 #include "toolkits/subscription.h"
 #include "toolkits/toolkit.h"
 
@@ -24,6 +25,8 @@ namespace {
 
 constexpr Consequence kIncomplete{code::kMissingWork, "The trace may be incomplete"};
 constexpr Consequence kNoDevices{code::kMissingDetails, "The devices could not be read"};
+constexpr Consequence kNoCapturer{code::kMissingDetails,
+                                  "Some of a graph's work counts for the call that replayed it"};
 constexpr Consequence kNotReleased{code::kProfilerError, "CUPTI was not released cleanly"};
 
 /// The first version whose record layouts we have not seen.
@@ -38,6 +41,7 @@ class CuptiToolkit final : public Toolkit, Listener {
     if (!owner.options.is_the_runs) loan_.emplace(owner.options.prompt ? owner.profiler : nullptr);
     subscription_.emplace();
     reader_.emplace(owner, correlations_);
+    if (owner.options.callers) origins_.emplace(owner, correlations_);
     if (const uint32_t version = cupti_version(); version >= kUnknownVersion) {
       sink_.warn(code::kSuspect,
                  "CUPTI " + std::to_string(version) +
@@ -49,7 +53,8 @@ class CuptiToolkit final : public Toolkit, Listener {
     kinds_ = driver_call_kinds();
     for (CUpti_CallbackId id = 0; id < kinds_.size(); ++id) {
       const CallKind kind = kinds_[id];
-      const bool needless = kind == CallKind::kAllocation && !traces_allocators();
+      const bool needless = (kind == CallKind::kAllocation && !traces_allocators()) ||
+                            (kind == CallKind::kWait && !origins_);
       if (kind != CallKind::kIgnored && !needless) watched.push_back(id);
       if (kind == CallKind::kKernel || kind == CallKind::kCopy) submissions.push_back(id);
     }
@@ -115,6 +120,7 @@ class CuptiToolkit final : public Toolkit, Listener {
     });
     attempt(sink_, kNotReleased, [&] { subscription_->unsubscribe(); });
     subscription_.reset();
+    origins_.reset();
     lock.unlock();  // the run may be waiting to poll us
     loan_.reset();
   }
@@ -124,7 +130,9 @@ class CuptiToolkit final : public Toolkit, Listener {
   bool needs_every_launch() const {
     return owner_.options.callers || counters_.enabled() || function_labels_.any();
   }
-  Caller caller() const { return owner_.options.callers ? current_caller() : Caller{}; }
+  Caller caller_of(const CUpti_CallbackData& call) {
+    return origins_ ? origins_->enter(call.correlationId) : Caller{};
+  }
 
   /// For a step whose failure costs records.
   template <class Action>
@@ -190,19 +198,28 @@ class CuptiToolkit final : public Toolkit, Listener {
         return on_module(*static_cast<CUpti_ModuleResourceData*>(resource.resourceDescriptor));
       case CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
         return modules_.unloaded();
+      case CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED:
+      case CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED:
+      case CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING:
+        attempt(sink_, kNoCapturer, [&] {
+          if (origins_)
+            origins_->on_node(id, *static_cast<CUpti_GraphData*>(resource.resourceDescriptor));
+        });
     }
   }
 
   void on_module(const CUpti_ModuleResourceData& module) {
     counters_.lines().loaded(module);
     modules_.loaded(module);
+    if (origins_) origins_->on_module();
   }
 
   void record_context() {
     const BlockedSignals while_allocating;
+    const uint32_t caller = origins_ ? current_caller().id : 0;
     Batch batch;
     batch.allocations.push_back(
-        {owner_.clock.now(), kAbsent, kAbsent, 0, caller().id, kAbsent, kContextMemory, false});
+        {owner_.clock.now(), kAbsent, kAbsent, 0, caller, kAbsent, kContextMemory, false});
     sink_.write(batch);
     // That the GPU was used at all must outlive even an immediate crash.
     if (owner_.options.prompt) owner_.profiler->flush();
@@ -228,9 +245,12 @@ class CuptiToolkit final : public Toolkit, Listener {
         if (call.context) on_submission(kind, id, call);
         return;
       case CallKind::kAllocation:
-        return correlations_.set_origin(call.correlationId, {kNoScope, caller().id});
+        return correlations_.set_origin(call.correlationId, {kNoScope, caller_of(call).id});
       case CallKind::kWaitForContext:
-        return hide_if_ours(call.correlationId);
+        hide_if_ours(call.correlationId);
+        [[fallthrough]];
+      case CallKind::kWait:
+        return void(caller_of(call));
       case CallKind::kDestroyContext:
         contexts_.about_to_destroy(
             static_cast<const cuCtxDestroy_v2_params*>(call.functionParams)->ctx);
@@ -284,7 +304,7 @@ class CuptiToolkit final : public Toolkit, Listener {
     const EntryPtr& around = owner_.last_entry();
     const EntryPtr labelled =
         label ? owner_.profiler->enter(label, ScopeKind::kKernel, around) : nullptr;
-    const Caller made_by = caller();
+    const Caller made_by = caller_of(call);
     const bool is_trial = thread.tunes || made_by.tunes;
     const Attribution scope = sink_.submit(labelled ? labelled : around, is_trial);
     const bool is_graph = kind == CallKind::kGraph;
@@ -306,6 +326,7 @@ class CuptiToolkit final : public Toolkit, Listener {
   void on_exit(CUpti_CallbackId id, const CUpti_CallbackData& call) {
     const CUresult result = *static_cast<const CUresult*>(call.functionReturnValue);
     const CallKind kind = kinds_[id];
+    if (origins_) origins_->leave();
     if (kind == CallKind::kBeginCapture) {
       if (result == CUDA_SUCCESS) contexts_.capture_began();
     } else if (kind == CallKind::kEndCapture) {
@@ -352,6 +373,7 @@ class CuptiToolkit final : public Toolkit, Listener {
   CounterCollector counters_;
   std::optional<ActivityReader> reader_;
   std::optional<LaunchWatch> launches_;
+  std::optional<OriginRecorder> origins_;
   /// Orders flushing and stopping. No callback takes it, so it may be held across CUPTI calls.
   std::mutex control_;
   std::optional<Run::Loan> loan_;

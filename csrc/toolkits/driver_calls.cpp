@@ -26,6 +26,9 @@ constexpr CallKind classify(std::string_view name) {
     if (starts_with(allocator)) return CallKind::kAllocation;
   }
   if (starts_with("cuCtxSynchronize")) return CallKind::kWaitForContext;
+  if (starts_with("cuStreamSynchronize") || starts_with("cuEventSynchronize")) {
+    return CallKind::kWait;
+  }
   if (starts_with("cuCtxDestroy")) return CallKind::kDestroyContext;
   if (starts_with("cuDevicePrimaryCtxReset")) return CallKind::kResetContext;
   return CallKind::kIgnored;

@@ -17,6 +17,7 @@ enum class CallKind : uint8_t {
   kBeginCapture,
   kEndCapture,
   kWaitForContext,
+  kWait,  ///< for a stream or an event
   kDestroyContext,
   kResetContext,
 };

@@ -188,6 +188,11 @@ void Subscription::start(Listener& listener, const std::vector<CUpti_CallbackId>
         CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING}) {
     KP_CUPTI(cuptiEnableCallback, 1, held.subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
   }
+  for (const auto id : {CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
+                        CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING}) {
+    if (options.callers)
+      KP_CUPTI(cuptiEnableCallback, 1, held.subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
+  }
   for (const CUpti_CallbackId id : driver_calls) watch(id, true);
   if (!held.thread_ids_before) {
     CUpti_ActivityThreadIdType thread_ids{};

@@ -41,6 +41,8 @@ struct TraceOptions {
   bool is_the_runs = false;
   /// Otherwise only those that give the GPU work are recorded.
   bool all_calls = true;
+  /// Calls that begin after this Unix time are left out, with their work.
+  int64_t end_ns = INT64_MAX;
 };
 
 /// Unlike an address, it is never used twice. Never 0.

@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from kernelprof.analysis import company, tables
+from kernelprof.analysis.attribution import Attribution
 from kernelprof.analysis.callers import Cause, causes
+from kernelprof.analysis.communication import communication
 from kernelprof.analysis.database import Database
 from kernelprof.analysis.executors import Cluster, Executor, Local
 from kernelprof.analysis.kernels import Kernels
@@ -20,10 +22,13 @@ from kernelprof.analysis.sampled import Choice, choose_launches
 from kernelprof.analysis.scans import Scans
 from kernelprof.analysis.series import Piece, Series, keyed
 from kernelprof.analysis.usage import Timelines
+from kernelprof.analysis.uses import uses
 from kernelprof.common.progress import Progress
 from kernelprof.formats.parts import Part
 from kernelprof.formats.source import Source, source_of
+from kernelprof.model.attribution import Communication
 from kernelprof.model.device import Device
+from kernelprof.model.library import is_collective
 from kernelprof.model.recording import Recording
 from kernelprof.model.statistics import ApiStatistics, CopyStatistics, RegionStatistics, Statistics
 from kernelprof.model.vocabulary import api_name
@@ -217,6 +222,17 @@ class Analysis:
     @cached_property
     def memory(self) -> list[DeviceMemory]:
         return merge_peaks(self.scans.each(peaks, "allocations"))
+
+    @cached_property
+    def attribution(self) -> Attribution:
+        grouping = self.kernels.grouping()
+        timings = set(map(grouping.best, grouping.timings))
+        return Attribution(uses(self.scans, timings), self.kernels.shown)
+
+    @cached_property
+    def communication(self) -> list[Communication]:
+        has_any = any(is_collective(kernel.name) for kernel in self.kernels.identities)
+        return communication(self.scans) if has_any else []
 
     @cached_property
     def causes(self) -> list[Cause]:

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kernelprof.analysis import tables
 from kernelprof.analysis.database import Database
 from kernelprof.analysis.identity import Identity, identities
 from kernelprof.analysis.scans import Scans
@@ -223,7 +224,8 @@ class Kernels:
         """GPU time per call, for the decorated calls that are not one launch."""
         if not self._scans.rows("regions"):
             return {}
-        series = self._scans.series("regions", _CALL_KEY, ["gpu_ns"])
+        pieces = self._scans.each(_call_times, "regions")
+        series = Series(self._scans.database, {"gpu_ns": pa.int64()}, pieces)
         grouping = Grouping(series, "gpu_ns", _by_call)
         calls = {name: Identity(name, name, name, ()) for name in grouping.timings}
         declared = self._declared_in("regions", _CALL_KEY)
@@ -254,6 +256,11 @@ class Kernels:
             return self._together[name]
         found = (k.shown for k in self.identities if name in (k.name, k.full_name))
         return self.statistics.get(name) or self.statistics.get(next(found, name))
+
+
+def _call_times(part: Part, database: Database) -> Iterator[Piece]:
+    pieces = tables.own_regions([*_CALL_KEY, "gpu_ns"], part, database)
+    return (keyed(piece, *_CALL_KEY) for piece in pieces)
 
 
 def _host_calls(part: Part, database: Database) -> Iterator[Piece]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from kernelprof.analysis.identity import identities, matching
 from kernelprof.common import columns
@@ -41,6 +42,7 @@ def select(
             counters = recording.counters.of_launches(np.flatnonzero(kept))
         chosen[name] = kept
     chosen["api"] &= ~_calls_of_work_left_out(recording, chosen)
+    chosen["operators"] |= _operators_of_work(recording, chosen)
     tables = {
         name: recording.table(name).filter(pa.array(chosen[name])) for name in TIMELINE_TABLES
     }
@@ -58,6 +60,26 @@ def _calls_of_work_left_out(recording: Recording, chosen: dict[str, Array]) -> A
         if (calls := calls_at.get(place)) is not None:
             gone = np.setdiff1d(made[rows], np.append(made[rows[kept[rows]]], NULL))
             found[calls] = np.isin(called[calls], gone)
+    return found
+
+
+def _operators_of_work(recording: Recording, chosen: dict[str, Array]) -> Array:
+    """Marks the operators that asked for the work that is kept, perhaps long before it ran."""
+    operators, origins = recording.operators, recording.origins
+    keys, found = ("correlation", "graph_node"), np.zeros(len(operators), bool)
+    work = pa.concat_tables(
+        recording.table(name, [*keys, *PLACE]).filter(chosen[name])
+        for name in ("launches", "copies")
+    )
+    work_at, origins_at = rows_by_place(work), rows_by_place(origins)
+    for place, rows in rows_by_place(operators).items():
+        if place in work_at and place in origins_at:
+            own, kept = origins.take(origins_at[place]), work.take(work_at[place])
+            asked = [pc.is_in(own[key], kept[key].drop_null().combine_chunks()) for key in keys]
+            ids = read_integers(operators["operator"])[rows]
+            direct = np.isin(ids, read_integers(own.filter(pc.or_(*asked))["operator"]))
+            related = [read_integers(operators[it])[rows][direct] for it in ("parent", "forward")]
+            found[rows] = direct | np.isin(ids, related)
     return found
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from kernelprof.analysis.correlations import WORK
 from kernelprof.analysis.database import Database
 from kernelprof.analysis.memory import held_bytes
-from kernelprof.analysis.projection import Projection
+from kernelprof.analysis.projection import Projection, has_backward_passes
 from kernelprof.analysis.scans import Scans
 from kernelprof.analysis.spans import Spans
 from kernelprof.common import columns
@@ -61,12 +61,29 @@ def pieces_of(
     if "held_bytes" in names:
         rows = read_table(part, name).append_column("held_bytes", held_bytes(part, database))
         yield from in_pieces(rows.select(names))
-    elif name in WORK and "region" in names and part.rows(name) and part.rows("ranges"):
+    elif name in WORK and "region" in names and part.rows(name) and _needs_projecting(part):
         yield from _with_ranges_named(name, wanted, part, database)
+    elif name == "regions":
+        yield from own_regions(names, part, database)
     else:
         yield from part.pieces(name, wanted)
     if name == "regions" and part.rows("ranges"):
         yield from in_pieces(_ranges_as_regions(part, database).select(names))
+
+
+def _needs_projecting(part: Part) -> bool:
+    return bool(part.rows("ranges") or (part.rows("regions") and has_backward_passes(part)))
+
+
+def own_regions(names: list[str], part: Part, database: Database) -> Iterator[pa.Table]:
+    """The regions that are no ranges, with the time of the backward passes that they waited for."""
+    if not ("gpu_ns" in names and part.rows("regions") and has_backward_passes(part)):
+        return part.pieces("regions", names)
+    spans, regions = Spans(part), read_table(part, "regions", names)
+    awaited = Projection(spans, part, database).awaited_ns[: spans.regions]
+    own = columns.read_integers(regions["gpu_ns"])
+    both = np.where(awaited > 0, np.maximum(own, 0) + awaited, own)
+    return in_pieces(columns.with_column(regions, "gpu_ns", columns.integers(both)))
 
 
 def _with_ranges_named(
@@ -75,12 +92,14 @@ def _with_ranges_named(
     """Sets the `region` of each launch or copy to its range's path, where it has one."""
     spans = Spans(part)
     codes, paths = spans.path
-    innermost = Projection(spans, part, database, by_work=True).innermost
+    projection = Projection(spans, part, database, by_work=True)
     first = part.rows("launches") if name == "copies" else 0
     for piece in part.pieces(name, wanted):
-        span, first = innermost[first : first + len(piece)], first + len(piece)
+        rows, first = slice(first, first + len(piece)), first + len(piece)
+        span = projection.innermost[rows]
         stored, known = columns.read_texts(piece["region"])
-        chosen = np.where(span >= spans.regions, np.append(codes, 0)[span] + len(known), stored)
+        is_projected = (span >= spans.regions) | projection.is_awaited[rows]
+        chosen = np.where(is_projected, np.append(codes, 0)[span] + len(known), stored)
         yield columns.with_column(piece, "region", columns.texts(chosen, known + paths))
 
 

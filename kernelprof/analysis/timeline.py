@@ -1,23 +1,29 @@
 """What one process had one GPU do, in order, with the calls that asked for it."""
 
 import re
+from collections import Counter
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from kernelprof.common import columns
 from kernelprof.common.columns import NULL, Array, read_integers
 from kernelprof.formats.parts import Place
+from kernelprof.model.library import is_collective
 from kernelprof.model.recording import Recording
+from kernelprof.model.site import Site
 from kernelprof.model.vocabulary import api_name
 
 ALLOCATES = re.compile(r"^(cuda|hip|cuMem)(Malloc|Alloc|HostAlloc|HostMalloc)(?!.*Async)")
-_WAITS = re.compile(r"Synchronize|Memcpy(?!.*Async)")
-_COLLECTIVE = re.compile(r"nccl|rccl", re.IGNORECASE)
+WAITS = re.compile(r"Synchronize|Memcpy(?!.*Async)")
 #: The host's clock and the GPU's agree to about this.
 _SKEW_NS = 2000
 _PAUSES, _PAUSE_NS = 3, 10_000_000
+#: So many of a finding's calls are looked up, to say where it is.
+_PROBES = 100
 
 
 class Calls(NamedTuple):
@@ -36,11 +42,17 @@ class Timeline:
     """
 
     def __init__(
-        self, part: Recording, place: Place, index: int, rows: Array, since: int | None
+        self,
+        part: Recording,
+        place: Place,
+        index: int,
+        rows: Array,
+        since: int | None,
+        sites_of: Callable[[pa.Table], list[Site]],
     ) -> None:
         """`rows` count through the launches, then the copies. Earlier work ended at `since`."""
         self.part, self.place, self.index = part, place, index
-        self.device = part.device(index)
+        self.device, self._sites_of = part.device(index), sites_of
         self.rows = rows[np.argsort(of_work(part, "start_ns")[rows], kind="stable")]
         self.is_kernel = self.rows < len(part.launches)
         self.start, self.duration = self.integers("start_ns"), self.integers("duration_ns")
@@ -104,8 +116,27 @@ class Timeline:
         what = (
             self.cell(item, "name") if self.is_kernel[item] else f"a {self.cell(item, 'kind')} copy"
         )
+        site = self.site_of(self.call_of[[item]], np.ones(1))
         caller = self.cell(item, "caller")
+        caller = caller if caller and not site.operator else str(site)
         return f"{what}, from {caller}" if caller else str(what)
+
+    def site_of(self, calls: Array, weights: Array) -> Site:
+        """Where the program made most, by weight, of the API calls in those rows."""
+        calls, upto = calls[calls >= 0], np.cumsum(weights[calls >= 0])
+        if not calls.size:
+            return Site()
+        probes = upto[-1] * (np.arange(min(len(calls), _PROBES)) + 0.5) / min(len(calls), _PROBES)
+        sites = self._sites_of(self.part.api.take(calls[upto.searchsorted(probes)]))
+        ((where, _),) = Counter(site.where for site in sites).most_common(1)
+        return Counter(site for site in sites if site.where == where).most_common(1)[0][0]
+
+    def region_at(self, time: int, item: int) -> str | None:
+        """Says in which region the thread that asked for the item was at that time."""
+        if (row := int(self.call_of[item])) < 0:
+            return None
+        call = columns.with_column(self.part.api.slice(row, 1), "start_ns", pa.array([time]))
+        return Site(region=self._sites_of(call)[0].region).where
 
     def seconds(self, time: int) -> str:
         return f"{(time - (self.part.origin_ns or 0)) / 1e9:.3f} s"
@@ -119,7 +150,7 @@ class Timeline:
 
     @cached_property
     def is_collective(self) -> Array:
-        return self.kernels_where("name", _COLLECTIVE.match)
+        return self.kernels_where("name", is_collective)
 
     def calls(self, pattern: re.Pattern[str], also: Array | None = None) -> Calls:
         start, duration = self.call_times
@@ -146,7 +177,7 @@ class Timeline:
         """The calls that wait for the GPU, and for each item that which ended in its gap, or -1."""
         # A download to pageable memory blocks, whatever its call's name.
         blocking = self.call_of[self.copies_with("target_memory", "pageable")]
-        calls = self.calls(_WAITS, blocking[blocking >= 0])
+        calls = self.calls(WAITS, blocking[blocking >= 0])
         first = np.searchsorted(calls.end, self.free - _SKEW_NS)
         ended = np.append(calls.end, np.iinfo(np.int64).max)[first] <= self.start
         return calls, np.where(ended & (self.gap > 0), first, -1)
@@ -175,3 +206,8 @@ def of_work(part: Recording, name: str) -> Array:
 def free_times(end: Array, since: int) -> Array:
     """Returns for each item the time at which all the work before it had finished."""
     return np.maximum.accumulate(np.append(since, end))[:-1]
+
+
+def covered(start: Array, end: Array, since: int) -> int:
+    """Measures the time after `since` in which any of the intervals runs. `start` must ascend."""
+    return int(np.maximum(end - np.maximum(start, free_times(end, since)), 0).sum())

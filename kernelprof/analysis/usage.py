@@ -9,9 +9,10 @@ import numpy as np
 
 from kernelprof.analysis.database import Database
 from kernelprof.analysis.identity import with_shown_names
+from kernelprof.analysis.origins import Origins
 from kernelprof.analysis.scans import Scans
 from kernelprof.analysis.stretches import stretches
-from kernelprof.analysis.timeline import Timeline, free_times, of_work
+from kernelprof.analysis.timeline import Timeline, covered, of_work
 from kernelprof.analysis.unrecorded import Unrecorded
 from kernelprof.common import columns
 from kernelprof.common.columns import NULL, Array
@@ -58,18 +59,13 @@ class Usage:
         self.collectives += len(waiting)
         self.collectives_ns += int(waiting.sum())
         self.computing_ns += int(timeline.duration[is_kernel].sum() - waiting.sum())
-        self.kernels_ns += _covered(start[is_kernel], end[is_kernel], self.last_ns)
-        self.busy_ns += _covered(start, end, self.last_ns)
+        self.kernels_ns += covered(start[is_kernel], end[is_kernel], self.last_ns)
+        self.busy_ns += covered(start, end, self.last_ns)
         self.last_ns = max(self.last_ns, int(end.max()))
         self.lacks_graphs = lacking.graphs > 0
         if lacking.first_ns is not None:
             since, until = np.array([[lacking.first_ns], [self.last_ns]])
             self.doubtful_ns += int(timeline.idle_within(since, until)[0])
-
-
-def _covered(start: Array, end: Array, since: int) -> int:
-    """Measures the time in which any of the intervals runs. `start` must ascend."""
-    return int(np.maximum(end - np.maximum(start, free_times(end, since)), 0).sum())
 
 
 class Breakdown(NamedTuple):
@@ -128,17 +124,19 @@ def _check_part(
     found: dict[tuple[Place, int], tuple[Usage, list[Result]]] = {}
     # A part that was set apart from another has a new window.
     lacking = {place[:3]: it for place, it in unrecorded.items()}
-    for place, stretch in stretches(part, facts, dict.fromkeys(("launches", "copies", "api"))):
-        stretch = replace(stretch, launches=with_shown_names(stretch.launches, shown))
-        for device, rows in _rows_by_device(stretch):
-            before = found.get((place, device))
-            timeline = Timeline(stretch, place, device, rows, before and before[0].last_ns)
-            began = int(timeline.start[0])
-            usage, results = found.setdefault(
-                (place, device), (Usage(place, device, began, began), [])
-            )
-            usage.add(timeline, lacking.get(place[:3], Unrecorded()))
-            results.append(check(timeline))
+    with Origins(part, database) as origins:
+        for place, stretch in stretches(part, facts, dict.fromkeys(("launches", "copies", "api"))):
+            stretch = replace(stretch, launches=with_shown_names(stretch.launches, shown))
+            for device, rows in _rows_by_device(stretch):
+                before = found.get((place, device))
+                since = before[0].last_ns if before else None
+                timeline = Timeline(stretch, place, device, rows, since, origins.of_calls)
+                began = int(timeline.start[0])
+                usage, results = found.setdefault(
+                    (place, device), (Usage(place, device, began, began), [])
+                )
+                usage.add(timeline, lacking.get(place[:3], Unrecorded()))
+                results.append(check(timeline))
     return iter(found.values())
 
 

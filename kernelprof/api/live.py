@@ -129,8 +129,8 @@ def profile(
     for all) are replayed. With `lines`, a few launches of each are sampled for `Profile.lines`.
 
     Records stream to the folder `output`, if given, where they outlive a crash. With a `schedule`
-    only its windows are recorded. `memory` adds device allocations, and `callers` the line that
-    made each launch, copy and allocation. `cpu` samples which vector units the CPU uses.
+    only its windows are recorded. `memory` adds device allocations, and `callers` the Python
+    stack and the operator of each launch, for `Profile.by`. `cpu` samples the CPU's vector units.
     """
     counters = options.check_counters(metrics, metric_kernels, metric_skip, metric_limit, lines)
     if not isinstance(schedule, Schedule | None):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from kernelprof.analysis.analysis import Analysis
     from kernelprof.analysis.memory import DeviceMemory
     from kernelprof.analysis.records import Records
+    from kernelprof.model.attribution import Communication
     from kernelprof.model.cpu import CpuProfile
     from kernelprof.model.device import Device
     from kernelprof.model.language import Language
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
         KernelStatistics,
         RegionStatistics,
     )
+    from kernelprof.report.attribution import Attributed
     from kernelprof.report.html.page import Budget, Page
     from kernelprof.report.lines import MeasuredLines
     from kernelprof.rules.advice import Advice
@@ -104,6 +106,11 @@ class Profile(Reportable):
     def memory(self) -> list[DeviceMemory]:
         """The peak of each process on each device, largest first; it needs `memory=True`."""
         return list(self._analysis.memory)
+
+    @property
+    def communication(self) -> list[Communication]:
+        """The time in collectives of each process on each device, and how much nothing hides."""
+        return list(self._analysis.communication)
 
     @property
     def cpu(self) -> CpuProfile | None:
@@ -187,6 +194,18 @@ class Profile(Reportable):
 
         folder = None if source is None else SourceFolder(checked_path(source))
         return MeasuredLines(self._analysis.lines.of_kernels(_listed(kernel), launch, folder))
+
+    def by(self, grouping: str, *, source: str | os.PathLike[str] | None = None) -> Attributed:
+        """GPU time by the "line", the "operator" or the "region" that asked for it; print it.
+
+        A live profile needs `callers=True` for the first two. `source` is a folder in which to look
+        for files whose text the profile lacks.
+        """
+        from kernelprof.formats.source_text import SourceFolder
+        from kernelprof.report.attribution import Attributed
+
+        folder = None if source is None else SourceFolder(checked_path(source))
+        return Attributed(self._analysis, grouping, folder)
 
     def summary(self, file: TextIO | None = None) -> None:
         """Print where the time went, to standard output unless `file` is given."""

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from kernelprof.analysis.analysis import Analysis
 from kernelprof.analysis.selection import select
 from kernelprof.cli.inputs import opened
 from kernelprof.cli.output import (
@@ -18,6 +19,7 @@ from kernelprof.cli.output import (
 from kernelprof.common.errors import UsageError
 from kernelprof.common.units import size
 from kernelprof.export import files as export
+from kernelprof.report.attribution import Attributed
 from kernelprof.report.terminal.progress import ProgressLine
 
 _FORMATS = {
@@ -25,8 +27,17 @@ _FORMATS = {
     **dict.fromkeys((".json", ".pftrace", ".perfetto", ".perfetto-trace"), "perfetto"),
     ".csv": "csv",
     ".kprof": "kprof",
+    ".speedscope": "speedscope",
+    **dict.fromkeys((".folded", ".collapsed"), "folded"),
 }
-_SUFFIXES = {"sqlite": ".sqlite", "perfetto": ".json", "csv": ".csv", "kprof": ".kprof"}
+_SUFFIXES = {
+    "sqlite": ".sqlite",
+    "perfetto": ".json",
+    "csv": ".csv",
+    "kprof": ".kprof",
+    "speedscope": ".speedscope.json",
+    "folded": ".folded",
+}
 _MOST_BYTES_TO_VIEW = 256e6
 
 
@@ -49,6 +60,8 @@ def execute(options: Namespace) -> int:
     if options.table and kind != "csv":
         raise UsageError(f"--table is for CSV; the {kind} format holds all the tables")
     export.check_target(output, kind, options.files, options.force)
+    if kind in export.STACK_WRITERS:
+        return _export_stacks(options, kind, output)
     with ProgressLine("exporting") as progress:
         with opened(options.files, options, progress) as analysis:
             recording = analysis.recording()
@@ -65,9 +78,25 @@ def execute(options: Namespace) -> int:
     return DONE
 
 
+def _export_stacks(options: Namespace, kind: str, output: Path) -> int:
+    with (
+        ProgressLine("exporting") as progress,
+        opened(options.files, options, progress) as analysis,
+    ):
+        if options.kernel or options.start is not None or options.end is not None:
+            chosen = select(analysis.recording(), options.kernel, options.start, options.end)
+            analysis = Analysis.of(chosen)
+        export.write_stacks(analysis.attribution.stacks, output, kind)
+        notes = [*Attributed(analysis, "line").notes, *analysis.facts.warnings]
+    for note in (*notes, f"wrote {output}"):
+        say(note)
+    return DONE
+
+
 def _target(options: Namespace) -> tuple[str, Path]:
     if options.output:
-        if kind := options.format or _FORMATS.get(unpacked(options.output.name).suffix):
+        name = options.output.name.replace(_SUFFIXES["speedscope"], ".speedscope")
+        if kind := options.format or _FORMATS.get(unpacked(name).suffix):
             return kind, options.output
     elif options.format:
         return options.format, Path(stem(options.files[0]) + _SUFFIXES[options.format])

@@ -1,6 +1,8 @@
 """`kernelprof stats`."""
 
+import json
 from argparse import ArgumentParser, Namespace
+from dataclasses import fields
 
 from kernelprof.analysis import nsys_reports
 from kernelprof.analysis.analysis import Analysis
@@ -14,12 +16,16 @@ from kernelprof.cli.output import (
     declare_files,
     declare_repeatable,
     declare_scheduler,
+    declare_source,
     print_csv,
     print_json,
     print_rows,
     say,
 )
 from kernelprof.common.errors import UsageError
+from kernelprof.formats.source_text import SourceFolder
+from kernelprof.model.attribution import GROUPINGS, Row
+from kernelprof.report.attribution import Attributed
 from kernelprof.report.documents import facts_document, stats_document
 from kernelprof.report.terminal import stats
 from kernelprof.report.terminal.console import console_for
@@ -38,6 +44,8 @@ def declare(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--callers", action="store_true", help="say which code used the GPU, and for what"
     )
+    parser.add_argument("--by", choices=GROUPINGS, help="GPU time by what asked for it")
+    declare_source(parser)
     parser.add_argument(
         "--top", type=count_or_all, default=20, metavar="N|all", help="rows of each printed table"
     )
@@ -55,8 +63,12 @@ def declare(parser: ArgumentParser) -> None:
 def execute(options: Namespace) -> int:
     style, _, unit = options.format.partition(":mem=")
     names = between_commas(options.report)
-    if names and options.callers:
-        raise UsageError("give either --report or --callers")
+    if sum(map(bool, (names, options.callers, options.by))) > 1:
+        raise UsageError("give either --report or --callers or --by")
+    if options.source and options.by != "line":
+        raise UsageError("--source is for --by line")
+    if options.by:
+        return _by_caller(options, style)
     if style == "csv" and not (names or options.callers):
         names = ["cuda_gpu_kern_sum"]
     names = list(dict.fromkeys(map(nsys_reports.report_name, names)))
@@ -81,6 +93,29 @@ def execute(options: Namespace) -> int:
         )
     else:
         (_print_csv if style == "csv" else _print_tables)(analysis, tables, options)
+    return DONE
+
+
+def _by_caller(options: Namespace, style: str) -> int:
+    folder = SourceFolder(options.source) if options.source else None
+    with ProgressLine("reading") as progress, opened(options.files, options, progress) as analysis:
+        rows, facts = Attributed(analysis, options.by, folder), analysis.facts
+    if style == "json":
+        print_json(rows.to_dict() | facts_document(facts))
+    elif style == "csv":
+        header = [it.name for it in fields(rows[0] if rows else Row) if it.name != "variants"]
+        cells = ([getattr(row, name) for name in header] for row in rows)
+        print_rows(
+            header,
+            ([json.dumps(it) if isinstance(it, list) else it for it in row] for row in cells),
+        )
+        for note in (*rows.notes, *facts.warnings):
+            say(note)
+    else:
+        console = console_for()
+        print_origin(console, analysis)
+        rows.print(console, options.top)
+        print_warnings(console, facts.warnings)
     return DONE
 
 

@@ -33,6 +33,8 @@ MOST_REGION_DEPTH = 10_000
 #: A deeper range's path names only the outermost ranges, and itself.
 MOST_PATH_STEPS = 64
 ALWAYS_PATH_CHARACTERS, MOST_CHARACTERS_PER_PATH = 64 << 20, 1000
+#: Of a deeper Python stack, the innermost frames are kept.
+MOST_FRAMES = 512
 #: Processor time for demangling a spool's names, which can double with every few letters.
 MOST_DEMANGLING_SECONDS = 2
 MOST_NAME_CHARACTERS = 1 << 20

@@ -1,15 +1,16 @@
 """Writes a recording for other programs. A file appears whole or not at all."""
 
+import contextlib
 import functools
 import gzip
 import shutil
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, cast
 
 from kernelprof.common.errors import UsageError
-from kernelprof.export import csv_table, nsys_writer, perfetto
+from kernelprof.export import csv_table, flame, nsys_writer, perfetto
 from kernelprof.formats.kprof import layout as kprof_folder
 from kernelprof.formats.kprof import writer as kprof_writer
 from kernelprof.formats.writing import (
@@ -21,6 +22,7 @@ from kernelprof.formats.writing import (
 )
 from kernelprof.model.recording import Recording
 
+STACK_WRITERS = {"speedscope": flame.write_speedscope, "folded": flame.write_folded}
 _compress = functools.partial(gzip.open, mode="wb", compresslevel=3)
 
 
@@ -40,17 +42,29 @@ def write(recording: Recording, path: Path, kind: str, table: str) -> int:
     if kind == "kprof":
         kprof_writer.save(recording, path, overwrite=True)
         return 0
-    packed = path.suffix == ".gz"
-    with explaining(path), replacing(path) as draft:
-        if kind == "sqlite":
+    if kind == "sqlite":
+        with explaining(path), replacing(path) as draft:
             _write_sqlite(recording, draft, path)
-            return 0
-        with cast(IO[bytes], _compress(draft) if packed else draft.open("wb")) as file:
-            if kind == "csv":
-                csv_table.write(recording, table, file)
-            else:
-                perfetto.write(recording, file)
-            return file.tell()
+        return 0
+    with _opened(path) as file:
+        if kind == "csv":
+            csv_table.write(recording, table, file)
+        else:
+            perfetto.write(recording, file)
+        return file.tell()
+
+
+def write_stacks(stacks: flame.Stacks, path: Path, kind: str) -> None:
+    with _opened(path) as file:
+        STACK_WRITERS[kind](stacks, file)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    with explaining(path), replacing(path) as draft:
+        is_packed = path.suffix == ".gz"
+        with cast(IO[bytes], _compress(draft) if is_packed else draft.open("wb")) as file:
+            yield file
 
 
 def _write_sqlite(recording: Recording, draft: Path, path: Path) -> None:

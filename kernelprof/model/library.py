@@ -79,6 +79,10 @@ class LibraryKernel(NamedTuple):
     is_fused: bool
 
 
+def is_collective(name: str) -> bool:
+    return bool(re.match(_ROLES["collective"], name))
+
+
 @functools.lru_cache(maxsize=4096)
 def library_kernel(full_name: str, caller: str | None = None) -> LibraryKernel | None:
     """None for a kernel that the user may have written. `caller` may be a PyTorch operator."""

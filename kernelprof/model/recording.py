@@ -182,6 +182,7 @@ OPERATORS = pa.schema(
         "strides": TEXT,
         "types": TEXT,
         "scalars": TEXT,
+        "output_shapes": TEXT,
         "stack": pa.int64(),
         **PLACE,
     }
@@ -195,6 +196,7 @@ STACKS = pa.schema(
         "file": TEXT,
         "line": pa.int32(),
         "function": TEXT,
+        "is_whole_function": pa.bool_(),
         **PLACE,
     }
 )

@@ -30,6 +30,7 @@ def _document(analysis: Analysis, kernels: Iterable[Any], regions: Iterable[Any]
         "api": analysis.api.values(),
         "regions": regions,
         "memory": analysis.memory,
+        "communication": analysis.communication,
     }
     listed = {name: list(map(asdict, rows)) for name, rows in tables.items()}
     return listed | facts_document(analysis.facts)

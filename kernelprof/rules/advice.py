@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, overload
 
 from kernelprof.common.outline import Paragraph, as_text
+from kernelprof.model.attribution import Costliest
 from kernelprof.model.compiled import CompiledKernel
 from kernelprof.model.finding import Diagnosis, Finding, Skipped
 from kernelprof.rules.outline import brief_outline, full_outline
@@ -32,9 +33,12 @@ class Advice(Sequence[Finding]):
         compiled: Mapping[str, CompiledKernel] | None = None,
         is_nsights: bool = False,
         steps: Iterable[Step] = (),
+        costliest: Iterable[Costliest] = (),
     ) -> None:
         """`steps` are those that follow from no finding."""
         self._own_steps = list(steps)
+        #: The line, the operator and the region with most GPU time, where they are known.
+        self.costliest = list(costliest)
         #: Whether Nsight Compute made the measurements, and so whether its estimates are quoted.
         self.is_nsights = is_nsights
         self.diagnoses = list(diagnoses)
@@ -83,12 +87,17 @@ class Advice(Sequence[Finding]):
             self.compiled | other.compiled,
             self.is_nsights or other.is_nsights,
             [*self._own_steps, *other._own_steps],
+            [*self.costliest, *other.costliest],
         )
 
     def to_dict(self) -> dict[str, Any]:
         """The advice as plain values, for JSON."""
         return {
             "steps": [vars(step).copy() for step in self.steps],
+            "costliest": [
+                {"by": by, "name": row.name, "gpu_ns": row.gpu_ns, "share": share}
+                for by, row, share in self.costliest
+            ],
             "diagnoses": [vars(diagnosis).copy() for diagnosis in self.diagnoses],
             "findings": [vars(finding).copy() for finding in self],
             "skipped": [vars(skipped).copy() for skipped in self.skipped],

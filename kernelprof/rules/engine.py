@@ -12,11 +12,12 @@ from kernelprof.model.language import LANGUAGES, Language
 from kernelprof.rules.advice import Advice
 from kernelprof.rules.registry import all_rules, load_installed, wanted_metrics
 from kernelprof.rules.rule import Scope
+from kernelprof.rules.scopes.callers import advise_on_callers
 from kernelprof.rules.scopes.cpu import advise_on_cpu, cpu_kernels
 from kernelprof.rules.scopes.launch import KernelChecker, advise_on_kernels
 from kernelprof.rules.scopes.timeline import advise_on_timelines
 
-_OF_TIMELINES: set[Scope] = {"timeline", "job"}
+_OF_TIMELINES: set[Scope] = {"timeline", "job", "callers"}
 
 
 def evaluate(
@@ -95,6 +96,7 @@ def _advise_on_gpu(
     if not timeline:
         return of_kernels
     found = advise_on_timelines(analysis, named, language)
+    found += advise_on_callers(analysis, named, language)
     if globs and not scopes & _OF_TIMELINES:  # the question is about those kernels
         chosen = {diagnosis.kernel for diagnosis in of_kernels.diagnoses}
         about_them = (finding for finding in found if finding.kernel in chosen)

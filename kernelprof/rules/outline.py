@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from kernelprof.common.outline import Paragraph
 from kernelprof.common.units import counted, duration, number, rate, share
 from kernelprof.model.compiled import CompiledKernel, mix_text
 from kernelprof.model.finding import SEVERITIES, Diagnosis, Finding, Skipped
+from kernelprof.model.lines import base_name
+from kernelprof.rules.costliest import costliest_text
 from kernelprof.rules.diagnosis import UNKNOWN_BOUND
 from kernelprof.rules.steps import Step
 
@@ -28,6 +29,7 @@ _NOTABLE_PEAK_SHARE = 0.01
 
 #: What one screen holds.
 MOST_STEPS, _MOST_SAID, _MOST_NAMED, _MOST_KERNELS, _NAME_WIDTH = 3, 5, 4, 5, 50
+_FEW_KERNELS = 2
 
 
 def _short(name: str | None) -> str:
@@ -55,7 +57,9 @@ def _step(place: int, step: Step) -> Iterator[Paragraph]:
     where = f" in {_short(step.kernels[0])}" if is_of_one else ""
     gain = f": {text}" if (text := gain_text(step)) else ""
     yield Paragraph(f"{place}. {step.title}{where}{gain}", 2, "optimization")
-    largest = f"{_short(step.kernels[0])}: " if len(step.kernels) > 1 else ""
+    largest = (
+        f"{_short(step.kernels[0])}: " if step.kernels[1:] and step.scope != "timeline" else ""
+    )
     yield Paragraph(f"{largest}{step.evidence}{f' [{step.rule}]' if step.rule else ''}", 5)
     yield Paragraph(f"Fix: {step.fix}", 5)
 
@@ -63,9 +67,12 @@ def _step(place: int, step: Step) -> Iterator[Paragraph]:
 def _also_found(advice: Advice, steps: Sequence[Step]) -> Iterator[Paragraph]:
     """A finding that no step can stand for, as one of a user's rule with no fix, is said whole."""
     shown = {(step.rule, step.change) for step in steps}
+    # What is found at the program's own line is not repeated for each of its kernels.
+    fixes = {it.fix for it in advice if it.scope == "timeline" and not it.minor}
     others: dict[tuple[str, str], Finding] = {}
     for it in advice:
-        if not it.minor and (it.rule, it.change) not in shown:
+        is_repeat = it.scope == "launch" and it.fix and it.fix in fixes
+        if not (it.minor or is_repeat or (it.rule, it.change) in shown):
             others.setdefault((it.rule, it.title), it)
     said = [it for it in others.values() if not it.fix or it.severity != "optimization"]
     said = sorted(said, key=lambda it: -SEVERITIES.index(it.severity))[:_MOST_SAID]
@@ -79,8 +86,17 @@ def _also_found(advice: Advice, steps: Sequence[Step]) -> Iterator[Paragraph]:
         yield Paragraph(f"Also found: {', '.join(named[:_MOST_NAMED])}{more}.", 2, "detail")
 
 
+def _costliest(advice: Advice) -> Iterator[Paragraph]:
+    if advice.costliest:
+        yield Paragraph("Most GPU time", role="heading")
+    for it in advice.costliest:
+        name, figures = costliest_text(it)
+        yield Paragraph(f"{it.grouping} {name}: {figures}", 2)
+
+
 def brief_outline(advice: Advice) -> Iterator[Paragraph]:
     """The steps that save most time in the whole program, and the largest kernels' headlines."""
+    yield from _costliest(advice)
     steps = advice.steps[:MOST_STEPS]
     listed = [it for place, step in enumerate(steps, 1) for it in _step(place, step)]
     if listed := [*listed, *_also_found(advice, steps)]:
@@ -88,10 +104,16 @@ def brief_outline(advice: Advice) -> Iterator[Paragraph]:
         yield from listed
     kernels = sorted(advice.diagnoses, key=lambda it: -(it.total_ns or 0))
     whole = sum(it.total_ns or 0 for it in kernels)
+    # A library's kernels say less than the places that called them.
+    most = (
+        _FEW_KERNELS
+        if advice.costliest and all(it.library for it in kernels[:_MOST_KERNELS])
+        else _MOST_KERNELS
+    )
     if kernels:
-        shown = f"The {_MOST_KERNELS} largest of {len(kernels):,} kernels"
-        yield Paragraph(shown if kernels[_MOST_KERNELS:] else "Kernels", role="heading")
-    for it in kernels[:_MOST_KERNELS]:
+        shown = f"The {most} largest of {len(kernels):,} kernels"
+        yield Paragraph(shown if kernels[most:] else "Kernels", role="heading")
+    for it in kernels[:most]:
         time = f"{duration(it.total_ns)}, {share(it.total_ns, whole)}" if it.total_ns else "no time"
         said = "" if it.library and it.headline.startswith(UNKNOWN_BOUND) else f": {it.headline}"
         yield Paragraph(f"{_short(it.kernel)}{said} [{time}{_extras(it)}]", 2)
@@ -106,6 +128,7 @@ def full_outline(advice: Advice, everything: bool = False) -> Iterator[Paragraph
     """
     for note in advice.notes:
         yield Paragraph(note, role="note")
+    yield from _costliest(advice)
     repeats: dict[str | None, dict[tuple[str, str], list[Finding]]] = {}
     if of_timeline := [finding for finding in advice if finding.scope == "timeline"]:
         yield Paragraph("The timeline", role="heading")
@@ -235,7 +258,7 @@ def _finding(
     if finding.fix:
         yield Paragraph(f"Fix: {f'as for {same_fix_as}.' if same_fix_as else finding.fix}", 4)
     if len(repeats) > 1 and finding.scope == "code":
-        others = (f"{PurePath(it.file or '').name}:{it.line}" for it in repeats[1:])
+        others = (f"{base_name(it.file or '')}:{it.line}" for it in repeats[1:])
         yield Paragraph(f"Also at {', '.join(others)}.", 4, "detail")
     elif len(repeats) > 1:
         text = f"Found in {len(repeats):,} launches; the figures are of launch {finding.launch}."

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from kernelprof.common.errors import UsageError
-from kernelprof.rules import code, cpu, launch, timeline
+from kernelprof.rules import callers, code, cpu, launch, timeline
 from kernelprof.rules.answers import describe_error
 from kernelprof.rules.rule import FollowUp, MetricsByChip, Need, Rule, Scope
 
@@ -29,6 +29,7 @@ SCOPES: Mapping[Scope, Mapping[str, Need]] = {
     "code": {},
     "timeline": timeline.NEEDS,
     "job": timeline.JOB_NEEDS,
+    "callers": {},
     "cpu": {},
 }
 
@@ -126,7 +127,7 @@ def _needs(scope: Scope, given: Names) -> tuple[Need, ...]:
 
 @functools.cache
 def _import_built_in_rules() -> None:
-    for package in (launch, code, timeline, cpu):
+    for package in (launch, code, timeline, callers, cpu):
         for module in pkgutil.iter_modules(package.__path__):
             importlib.import_module(f"{package.__name__}.{module.name}")
 

@@ -11,8 +11,8 @@ from kernelprof.model.finding import CHANGES, Change, Finding, Skipped
 from kernelprof.model.language import LANGUAGES, Language
 
 #: What a rule is given: one launch, one kernel's compiled code, one process's use of one GPU, all
-#: the timelines of a job, or one CPU kernel.
-Scope = Literal["launch", "code", "timeline", "job", "cpu"]
+#: the timelines of a job, all its work by caller, or one CPU kernel.
+Scope = Literal["launch", "code", "timeline", "job", "callers", "cpu"]
 
 #: Gives the names of metrics for a compute capability, written as 10 * major + minor.
 MetricsByChip = Callable[[int], Sequence[str]]

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import PurePath
 
 from kernelprof.common.units import counted
 from kernelprof.hardware.limits import WORTHWHILE_PERCENT
 from kernelprof.model.finding import Change, Diagnosis, Finding
+from kernelprof.model.lines import base_name
 from kernelprof.rules.timeline import AT_STAKE
 
 #: A step that touches less of the kernels' time than this, or of another's, is left out.
@@ -46,7 +46,7 @@ def _evidence(finding: Finding) -> str:
         return finding.message.rpartition(AT_STAKE)[0] or finding.message
     if finding.scope != "code" or not finding.file:
         return finding.message
-    return f"{PurePath(finding.file).name}:{finding.line}: {finding.message}"
+    return f"{base_name(finding.file)}:{finding.line}: {finding.message}"
 
 
 def _next_step(diagnosis: Diagnosis, finding: Finding | None) -> Step:
@@ -148,6 +148,30 @@ def _further_steps(
             yield _of_finding(it, total)
 
 
+def _located(first: list[Step], diagnoses: Sequence[Diagnosis]) -> list[Step]:
+    """A step at the program's own line stands for the same one by its library kernels' names."""
+    of_libraries = {it.kernel for it in diagnoses if it.library}
+    by_name = {
+        _aim(step): step
+        for step in first
+        if step.scope == "launch" and not step.saving_ns and of_libraries.issuperset(step.kernels)
+    }
+    merged = {
+        step: by_name[_aim(step)]
+        for step in first
+        if step.scope == "timeline" and _aim(step) in by_name
+    }
+    return [
+        replace(step, kernels=merged[step].kernels) if step in merged else step
+        for step in first
+        if step not in merged.values()
+    ]
+
+
+def _aim(step: Step) -> str:
+    return "precision" if step.change == "tensor_cores" else step.title
+
+
 def rank_steps(
     findings: Sequence[Finding], diagnoses: Sequence[Diagnosis], given: Sequence[Step] = ()
 ) -> list[Step]:
@@ -156,7 +180,7 @@ def rank_steps(
     fixable = [it for it in findings if it.fix and not it.minor]
     first = [*_next_steps(findings, diagnoses), *given]
     first += (_of_finding(it, None) for it in fixable if it.scope in ("timeline", "cpu"))
-    groups = first, _further_steps(fixable, totals, first)
+    groups = _located(first, diagnoses), _further_steps(fixable, totals, first)
     steps = [step for group in groups for step in sorted(group, key=_worth, reverse=True)]
     kernels_ns = sum(total or 0 for total in totals.values())
     least = LEAST_SHARE * max([kernels_ns, *(it.at_stake_ns or 0 for it in steps)])

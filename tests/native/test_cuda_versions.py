@@ -33,6 +33,7 @@ CALLBACK_FIELDS = {
     "correlationId",
     "CUpti_ResourceData": "context resourceHandle.stream resourceDescriptor",
     "CUpti_ModuleResourceData": "cubinSize pCubin",
+    "CUpti_GraphData": "node originalNode",
     "CUlaunchAttribute": "id value.clusterDim",
     "CUpti_StateData": "notification.message",
     "cuCtxDestroy_v2_params": "ctx",

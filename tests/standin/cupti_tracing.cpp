@@ -382,6 +382,13 @@ CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t* device) {
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t* id) {
+  STANDIN_CUPTI_CALL();
+  if (!node) return CUPTI_ERROR_INVALID_PARAMETER;
+  *id = node->id;
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiGetStreamIdEx(CUcontext context, CUstream handle, uint8_t, uint32_t* id) {
   STANDIN_CUPTI_CALL();
   std::lock_guard lock(machine);

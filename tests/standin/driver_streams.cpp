@@ -1,6 +1,7 @@
 // The stand-in driver: streams, events, graphs, and the calls that submit work.
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <set>
 
@@ -34,7 +35,7 @@ auto& events = *new std::set<CUevent>;
 auto& created_streams = *new std::set<CUstream>;
 auto& ever_held = *new std::set<CUstream>;
 unsigned last_stream_id = 12;
-uint32_t last_graph_id = 0;
+std::atomic<uint32_t> last_graph_id{0};
 thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 /// When the stream can take more. The legacy stream and the blocking ones wait for each other.
@@ -64,13 +65,31 @@ bool break_captures(CUcontext context, bool only_blocking = false) {
   return any;
 }
 
+/// The handles are valid only during the callback.
+void report_node(CUpti_CallbackId id, const Work& work, const Work* original = nullptr) {
+  const auto node_of = [](const Work& of) {
+    return CUgraphNode_st{uint64_t{of.graph} << 32 | of.node};
+  };
+  CUgraphNode_st node = node_of(work), before = node_of(original ? *original : work);
+  CUpti_GraphData graph{};
+  graph.node = &node;
+  graph.originalNode = original ? &before : nullptr;
+  CUpti_ResourceData data{};
+  data.resourceDescriptor = &graph;
+  if (tool) tool->on_resource(id, data);
+}
+
 CUresult submit(Work work, CUstream handle, uint32_t correlation) {
   {
-    std::lock_guard lock(machine);
+    std::unique_lock lock(machine);
     const CUstream stream = work.stream = resolve(handle);
     if (!stream) return CUDA_ERROR_INVALID_HANDLE;
     if (stream->capture) {
+      work.graph = stream->capture->id;
+      work.node = stream->capture->nodes.size();
       stream->capture->nodes.push_back(work);
+      lock.unlock();
+      report_node(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, work);
       return CUDA_SUCCESS;
     }
     if (stream == current()->streams.front() && break_captures(current(), true)) {
@@ -272,7 +291,7 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
 CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode) {
   return traced(CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2, nullptr, nullptr, [&](uint32_t) {
     STANDIN_STREAM_CALL();
-    stream->capture = new CUgraph_st;
+    stream->capture = new CUgraph_st{++last_graph_id};
     return CUDA_SUCCESS;
   });
 }
@@ -283,9 +302,6 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
     if (!stream->capture) return CUDA_ERROR_ILLEGAL_STATE;
     *graph = stream->capture;
     stream->capture = nullptr;
-    ++last_graph_id;
-    uint32_t count = 0;
-    for (Work& node : (*graph)->nodes) node.graph = last_graph_id, node.node = count++;
     return (*graph)->invalid ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
   });
 }
@@ -296,7 +312,21 @@ CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode*, size_t* count) {
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
-  *executable = reinterpret_cast<CUgraphExec>(graph);
+  // What runs is a clone with ids of its own, and each of its nodes is reported twice.
+  const auto clone = new CUgraph_st{++last_graph_id, graph->nodes};
+  for (Work& node : clone->nodes) {
+    node.graph = clone->id;
+    report_node(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, node);
+    report_node(CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, node, &graph->nodes[node.node]);
+  }
+  *executable = reinterpret_cast<CUgraphExec>(clone);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  for (const Work& node : graph->nodes)
+    report_node(CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING, node);
+  delete graph;
   return CUDA_SUCCESS;
 }
 

@@ -50,8 +50,13 @@ struct Work {
   uint64_t threads() const { return blocks() * block[0] * block[1] * block[2]; }
 };
 
+struct CUgraphNode_st {
+  uint64_t id;
+};
+
 struct CUgraph_st {
-  std::vector<Work> nodes;
+  uint32_t id;
+  std::vector<Work> nodes{};
   bool invalid = false;
 };
 

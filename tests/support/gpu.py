@@ -122,6 +122,7 @@ class Gpu:
             captured = cu("cuStreamEndCapture", stream)
         graph.nodes = cu("cuGraphGetNodes", captured)[1]
         graph.executable = cu("cuGraphInstantiate", captured, 0)
+        cu("cuGraphDestroy", captured)
 
 
 class Graph:

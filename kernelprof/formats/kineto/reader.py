@@ -17,6 +17,7 @@ from kernelprof.common import columns
 from kernelprof.common.columns import NULL, Array
 from kernelprof.common.input_limits import MOST_TOTAL
 from kernelprof.formats.kineto.json_events import Event, Trace
+from kernelprof.formats.kineto.origins import ARGUMENTS, BUILT_IN, Origins, Rows
 from kernelprof.formats.parts import Place
 from kernelprof.formats.signatures import function_name
 from kernelprof.formats.source import DAMAGE, ForeignFileError, reading
@@ -40,17 +41,31 @@ _TABLES = {
     **dict.fromkeys(("cuda_runtime", "cuda_driver", "Runtime"), "api"),
     **dict.fromkeys(("cpu_op", "Operator"), "operators"),
     "user_annotation": "ranges",
+    "python_function": "frames",
 }
+_WORK = ("launches", "copies")
 _COPY = re.compile(r"Mem(?:cpy (\w+)|set)(?: \((?:([\w ]+) -> )?([\w ]+)\))?")
 _NO_SHAPE = (0, 0, 0)
 
 
+_ABSENT = msgspec.Raw(b"")
+
+
 class _Call(msgspec.Struct, gc=False):
     correlation: int = NULL
+    link: int = msgspec.field(default=NULL, name="External id")
+    old_link: int = msgspec.field(default=NULL, name="external id")
 
 
 class _Operator(msgspec.Struct, gc=False):
     link: int = msgspec.field(default=NULL, name="External id")
+    sequence: int = msgspec.field(default=NULL, name="Sequence number")
+    forward_thread: int = msgspec.field(default=NULL, name="Fwd thread id")
+    stack: str | None = msgspec.field(default=None, name="Call stack")
+    shapes: msgspec.Raw = msgspec.field(default=_ABSENT, name="Input Dims")
+    strides: msgspec.Raw = msgspec.field(default=_ABSENT, name="Input Strides")
+    types: msgspec.Raw = msgspec.field(default=_ABSENT, name="Input type")
+    scalars: msgspec.Raw = msgspec.field(default=_ABSENT, name="Concrete Inputs")
 
 
 class _Work(msgspec.Struct, gc=False):
@@ -75,8 +90,8 @@ _ARGUMENTS: dict[str, msgspec.json.Decoder[Any]] = {
 }
 _OF_WORK = ("device", "context", "stream", "correlation", "node", "link", "old_link")
 _FIELDS = {
-    "api": ("correlation",),
-    "operators": ("link",),
+    "api": ("correlation", "link", "old_link"),
+    "operators": ("link", "sequence", "forward_thread"),
     "launches": (*_OF_WORK, "registers", "shared"),
     "copies": (*_OF_WORK, "bytes"),
 }
@@ -147,27 +162,36 @@ class _Gathered:
             self.categories[category] += len(found)
             if category in _TABLES:
                 chosen[_TABLES[category]] += found
+        # In 2021 the steps were among the operators.
         steps = by_category.get("Operator", ())
         chosen["ranges"] += [e for e in steps if (e.name or "").startswith(PYTORCH_STEP)]
+        for table, unwanted in (("operators", PYTORCH_STEP), ("frames", BUILT_IN)):
+            chosen[table] = [e for e in chosen[table] if not (e.name or "").startswith(unwanted)]
         for table, found in chosen.items():
             self._blocks[table].append(self._columns(table, found))
 
     def _columns(self, table: str, events: list[Event]) -> dict[str, Array]:
         made = {"name": _mapped(_each(events, "name"), self._code)}
-        if table != "operators":
-            made["start_ns"] = _nanoseconds(_each(events, "ts"))
-            made["duration_ns"] = _nanoseconds(_each(events, "dur"))
-        if table in ("api", "ranges"):
+        made["start_ns"] = _nanoseconds(_each(events, "ts"))
+        made["duration_ns"] = _nanoseconds(_each(events, "dur"))
+        if table not in _WORK:
             made["thread"] = _mapped(_each(events, "tid"), _number)
-            if events and self._pid is None and 0 <= (pid := _number(events[0].pid)) < 2**31:
-                self._pid = pid
-        if table == "ranges":
+        may_tell_pid = events and table in ("api", "ranges") and self._pid is None
+        if may_tell_pid and 0 <= (pid := _number(events[0].pid)) < 2**31:
+            self._pid = pid
+        if table not in _ARGUMENTS:
             return made
         given = (b"{}" if len(args) == len("null") else args for args in _each(events, "args"))
         arguments = _ARGUMENTS[table].decode(b"[%b]" % b",".join(given))
         made |= {name: np.array(_each(arguments, name), np.int64) for name in _FIELDS[table]}
-        if "node" in made:
+        if table == "operators":
+            made["stack"] = _mapped(_each(arguments, "stack"), self._code)
+            for name in ARGUMENTS:
+                texts = list(map(bytes, _each(arguments, name)))
+                made[name] = _mapped(texts, lambda text: self._code(text.decode()))
+        else:
             made["link"] = np.maximum(made["link"], made.pop("old_link"))
+        if "node" in made:
             made["node"][made["node"] == 0] = NULL
         for name in ("grid", "block") if table == "launches" else ():
             sizes = chain.from_iterable(_each(arguments, name))
@@ -177,34 +201,38 @@ class _Gathered:
     def _code(self, name: str | None) -> int:
         return self._names.setdefault(name or "", len(self._names))
 
-    def _joined(self, table: str) -> dict[str, Array]:
+    def _in_order(self, table: str, base: int) -> Rows:
         blocks = self._blocks.pop(table)
-        return {name: np.concatenate([b.pop(name) for b in blocks]) for name in list(blocks[0])}
+        rows = {name: np.concatenate([b.pop(name) for b in blocks]) for name in list(blocks[0])}
+        _drop_false_times(rows["start_ns"], rows["duration_ns"])
+        order = np.argsort(rows["start_ns"], kind="stable")
+        if table not in (*_WORK, "api"):  # they are nothing without their times
+            order = order[rows["start_ns"][order] != NULL]
+        if table == "ranges":
+            self._untimed_ranges = len(rows["start_ns"]) - len(order)
+        rows = {name: rows.pop(name)[order] for name in list(rows)}
+        rows["start_ns"][rows["start_ns"] != NULL] += base
+        return rows
 
     def recording(self, header: dict[str, Any]) -> Recording:
         base = int(header.get("baseTimeNanoseconds") or 0)
         rank = (header.get("distributedInfo") or {}).get("rank")
         place = msgspec.convert((header.get("host_name"), self._pid, rank), Place, strict=False)
-        names, operators = list(self._names), self._joined("operators")
-        tables, firsts = {}, []
-        for table in list(self._blocks):
-            rows = self._joined(table)
-            _drop_false_times(rows["start_ns"], rows["duration_ns"])
-            order = np.argsort(rows["start_ns"], kind="stable")
-            if table == "ranges":  # they are nothing but their times
-                order = order[rows["start_ns"][order] != NULL]
-                self._untimed_ranges = len(rows["start_ns"]) - len(order)
-            rows = {name: rows.pop(name)[order] for name in list(rows)}
-            timed = rows["start_ns"] != NULL
-            rows["start_ns"][timed] += base
-            firsts += rows["start_ns"][timed][:1].tolist()
-            made = _texts(table, rows.pop("name"), names) | place.columns(len(order))
-            if "link" in rows:
-                made |= _callers(rows.pop("link"), operators, names)
-            for name, values in rows.items():
-                convert = columns.shapes if values.ndim == 2 else columns.integers
-                made[_RENAMED.get(name, name)] = convert(values)
-            tables[table] = make_table(SCHEMAS[table], len(order), made)
+        names = list(self._names)
+        found = {table: self._in_order(table, base) for table in list(self._blocks)}
+        origins = Origins(found.pop("operators"), found.pop("frames"), found["api"], names)
+        tables, firsts = origins.tables(place, [found[table] for table in _WORK]), []
+        for table, rows in found.items():
+            firsts += rows["start_ns"][rows["start_ns"] != NULL][:1].tolist()
+            made = _texts(table, rows["name"], names) | place.columns(count := len(rows["name"]))
+            if table in _WORK:
+                operators = origins.operators_of(rows)
+                made["caller"] = origins.names_of(operators)
+                made["library"] = columns.texts(np.minimum(operators, 0), ["torch"])
+            for name in rows.keys() - {"name", "link"}:
+                convert = columns.shapes if rows[name].ndim == 2 else columns.integers
+                made[_RENAMED.get(name, name)] = convert(rows[name])
+            tables[table] = make_table(SCHEMAS[table], count, made)
         return Recording(
             "pytorch",
             devices=tuple(map(_device, header.get("deviceProperties") or ())),
@@ -270,16 +298,6 @@ def _copy(name: str) -> tuple[str, str | None, str | None]:
         source if source in MEMORY_KINDS else None,
         target if target in MEMORY_KINDS else None,
     )
-
-
-def _callers(links: Array, operators: dict[str, Array], names: list[str]) -> dict[str, pa.Array]:
-    found = np.where(links > 0, columns.find(links, operators["link"]), -1)
-    return {
-        "caller": columns.named(
-            np.append(operators["name"], -1)[found], lambda code: names[code] if code >= 0 else None
-        ),
-        "library": columns.texts(np.minimum(found, 0), ["torch"]),
-    }
 
 
 def _device(stated: dict[str, Any]) -> Device:

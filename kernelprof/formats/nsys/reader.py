@@ -16,10 +16,11 @@ from kernelprof.common import columns
 from kernelprof.common.columns import NULL, TEXT, Array
 from kernelprof.formats.nsys import facts as nsys_facts
 from kernelprof.formats.nsys import schema as names
+from kernelprof.formats.nsys.operators import operator_tables
 from kernelprof.formats.nsys.schema import ID_BITS, ID_MASK
 from kernelprof.formats.nsys.spooled import SpooledColumn
 from kernelprof.formats.nsys.sqlite_tables import Database, open_database
-from kernelprof.formats.parts import Part, Place
+from kernelprof.formats.parts import Part, Place, read_table
 from kernelprof.formats.signatures import function_name
 from kernelprof.formats.source import DAMAGE, ForeignFileError, reading
 from kernelprof.formats.tables import make_table
@@ -151,14 +152,16 @@ class _Export:
         return nsys_facts.places(self._database)
 
     def rows(self, name: str) -> int:
-        if name == "ranges":
-            return len(self._ranges)
+        if name in _OF_NVTX:
+            return len(self._of_nvtx(name))
         return sum(map(self._database.count, _TABLES.get(name, ())))
 
     def pieces(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         schema = schema_of(name, columns)
         if name not in _TABLES:
-            yield from in_pieces(self._ranges.select(schema.names)) if name == "ranges" else ()
+            yield from (
+                in_pieces(self._of_nvtx(name).select(schema.names)) if name in _OF_NVTX else ()
+            )
             return
         fields = list(dict.fromkeys(field for column in schema.names for field in _fields(column)))
         fields += ["full_name"] * (name == "launches" and "name" in fields)
@@ -239,6 +242,13 @@ class _Export:
             np.array([NULL if v is None else v for v in found], np.int64)[codes]
         )
 
+    def _of_nvtx(self, name: str) -> pa.Table:
+        return self._ranges if name == "ranges" else self._operators[name]
+
+    @cached_property
+    def _operators(self) -> dict[str, pa.Table]:
+        return operator_tables(self._ranges, lambda: read_table(self, "api"))
+
     @cached_property
     def _ranges(self) -> pa.Table:
         fields = ("start", "end", "eventType", "globalTid", "endGlobalTid", "domainId", "textId")
@@ -275,6 +285,7 @@ class _Export:
         return make_table(schema_of("ranges", None), len(rows), table)
 
 
+_OF_NVTX = ("ranges", "operators", "origins")
 _OF_CUPTI = ("launches", "copies", "api")
 _TIMED = (names.KERNEL, names.MEMCPY, names.MEMSET, names.RUNTIME)
 

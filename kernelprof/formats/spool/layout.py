@@ -72,12 +72,18 @@ RECORDS = {
     "instructions": _record(
         ("<i8", "value"), ("<u4", "correlation kernel function metric crc pc_offset")
     ),
+    "origins": _record(("<i8", "graph_node operator"), ("<u4", "correlation caller")),
+    "operators": _record(
+        ("<i8", "start_ns duration_ns operator parent forward"),
+        ("<u4", "description stack"),
+        ("<i4", "thread"),
+    ),
 }
 
 _SECTIONS = (
     *("symbols", "labels", "notes", "launches", "copies", "api", "allocations", "scopes"),
     *("ranges", "range_names", "counters", "work", "end", "end of whole"),
-    *("instructions", "cubins"),
+    *("instructions", "cubins", "origins", "operators"),
 )
 _HEADER, _SECTION_HEAD = struct.Struct("<8si4x"), struct.Struct("<QQ")
 _CUBIN_HEAD = struct.Struct("<II")

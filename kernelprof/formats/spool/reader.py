@@ -17,6 +17,7 @@ from kernelprof.formats.spool.callers import Callers
 from kernelprof.formats.spool.counter_records import counter_table
 from kernelprof.formats.spool.demangling import check_demangling
 from kernelprof.formats.spool.layout import PATCHED, REPLAYED, Spool
+from kernelprof.formats.spool.origin_records import OriginTables
 from kernelprof.formats.spool.segments import segments
 from kernelprof.hardware.metric_names import DEVICE_LEVEL, PER_INSTRUCTION
 from kernelprof.model import notice
@@ -79,6 +80,7 @@ class _Reading:
 
     def pieces(self, lists_events: bool) -> Iterator[Recording]:
         spool, callers = self._spool, Callers(self._spool.symbols, self._spool.is_own)
+        origins = OriginTables(spool, callers, self._place)
         replayed, rows, listed = [], [], 0
         for segment in segments(spool):
             assembly = Assembly(spool, segment, self._toolkit, callers, lists_events)
@@ -94,6 +96,7 @@ class _Reading:
                 self._kernel_labels[spool.labels[label].name] = None
             self._counts.update(replayed=len(chosen), spans=len(segment.spans), cut=tree.is_cut)
             self._observe(tables)
+            tables |= origins.of_chunks(segment.chunks)
             if not segment.is_last:
                 listed += len(assembly.listed)
                 yield Recording(self._toolkit, **tables)
@@ -103,7 +106,7 @@ class _Reading:
             np.concatenate(replayed), np.concatenate(rows) - listed, values, spool.symbols
         )
         facts = self._facts(len(values) > 0)
-        yield self._with_lines(replace(facts, counters=counters, **tables))
+        yield self._with_lines(replace(facts, counters=counters, **origins.at_the_end(tables)))
 
     def _with_lines(self, piece: Recording) -> Recording:
         if "lines" not in self._spool.notes:
@@ -117,7 +120,10 @@ class _Reading:
         from kernelprof.formats.spool.instruction_records import instruction_tables
 
         found = instruction_tables(self._spool, self._place)
-        return replace(piece, notices=(*piece.notices, *found.notices), **found.tables())
+        tables = {
+            name: pa.concat_tables([piece.table(name), it]) for name, it in found.tables().items()
+        }
+        return replace(piece, notices=(*piece.notices, *found.notices), **tables)
 
     def _has_launched(self) -> bool:
         return "kept" in self._spool.notes or any(self._symbols.values())

@@ -12,7 +12,8 @@ from kernelprof.common.text import printable
 from kernelprof.formats.signatures import function_name
 from kernelprof.model.cpu import UNIT_NAMES
 from kernelprof.report import lines
-from kernelprof.report.terminal import cpu
+from kernelprof.report.terminal import attribution, cpu
+from kernelprof.rules import costliest
 
 _SHORT_CODE = 30
 
@@ -71,5 +72,9 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "unit_name": UNIT_NAMES.__getitem__,
     "extent": _extent,
     "prose": _prose,
+    "short_name": costliest.short_name,
+    "rate_text": costliest.rate_text,
+    "peak_text": costliest.peak_text,
+    "arguments": attribution.arguments_text,
     "signature": _signature,
 }

@@ -19,7 +19,17 @@ from kernelprof.formats.writing import explaining, replacing
 from kernelprof.report.html.filters import FILTERS
 
 _HERE = Path(__file__).parent
-_SCRIPTS = ("text", "charts", "tables", "kernel", "roofline", "timeline", "results", "main")
+_SCRIPTS = (
+    "text",
+    "charts",
+    "tables",
+    "kernel",
+    "roofline",
+    "timeline",
+    "flame",
+    "results",
+    "main",
+)
 _BOKEH_BUNDLES = ("bokeh.min.js", "bokeh-api.min.js")
 _MOST_TEXT = 8000
 

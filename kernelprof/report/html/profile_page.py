@@ -15,11 +15,13 @@ from kernelprof.hardware import derived, roofline
 from kernelprof.model.cpu import CONFIDENCE, UNITS, CpuProfile
 from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report.html import charts, measured_source, trust
+from kernelprof.report.html.callers_view import callers_view
 from kernelprof.report.html.kernel_view import KernelViews, how_to_collect
 from kernelprof.report.html.page import Budget, Page
 from kernelprof.report.terminal.cpu import detail_text, splits, verdict_text
 from kernelprof.rules import loads
 from kernelprof.rules.advice import Advice
+from kernelprof.rules.costliest import costliest_text
 from kernelprof.rules.engine import advise
 from kernelprof.rules.outline import MOST_STEPS, gain_text
 
@@ -92,7 +94,9 @@ def profile_page(
     ]
     benchmarks = recording.benchmarks[:_MOST_BENCHMARKS]
     timed = list(zip(benchmarks, statistics_of([it.times_ns for it in benchmarks]), strict=True))
+    callers, flame = callers_view(analysis, budget, source)
     data: dict[str, Any] = {
+        "flame": flame,
         "kernels": [views.view(kernel, counters.of(kernel)) for kernel in kernels],
         "glossary": counters.glossary(),
         "rooflines": charts.rooflines(drawn, index_of),
@@ -101,6 +105,8 @@ def profile_page(
     }
     context = {
         **spent,
+        **callers,
+        "costliest": [(it, *costliest_text(it)) for it in advice.costliest],
         **_vector_units(recording.cpu),
         "analysis": analysis,
         "recording": recording,

@@ -12,6 +12,7 @@ from kernelprof.analysis.memory import DeviceMemory
 from kernelprof.analysis.nsys_reports import Table
 from kernelprof.common.units import ABSENT, duration, share, size
 from kernelprof.model.statistics import CopyStatistics, Statistics
+from kernelprof.report.terminal.attribution import print_communication
 from kernelprof.report.terminal.console import (
     print_heading,
     print_prose,
@@ -83,6 +84,7 @@ def print_stats(console: Console, analysis: Analysis, top: int | None) -> None:
         _print_kernels(console, title, [k for k in kernels if (k.timer == "host") == on_host], top)
     copies = ([*figures, kind] for kind, *figures in copy_rows(analysis.copies.values()))
     _print_top(console, "Copies", (*COPY_FIGURES, "kind"), copies, top)
+    print_communication(console, analysis.communication, top)
     calls = _times([(call.name, call) for call in analysis.api.values()])
     _print_top(console, "CUDA API calls (host time)", (*_TIMES, "function"), calls, top)
     regions = (

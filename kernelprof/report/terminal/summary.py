@@ -7,6 +7,7 @@ from rich.console import Console
 from kernelprof.analysis.analysis import Analysis
 from kernelprof.common.units import ABSENT, duration, number, rate, share
 from kernelprof.model.statistics import KernelStatistics, Statistics
+from kernelprof.report.terminal.attribution import print_communication
 from kernelprof.report.terminal.console import print_heading, print_prose, print_table
 from kernelprof.report.terminal.cpu import print_cpu
 from kernelprof.report.terminal.origin import print_origin
@@ -24,6 +25,7 @@ def print_summary(console: Console, analysis: Analysis) -> None:
     kernels = list(analysis.kernels.statistics.values())
     _print_kernels(console, "GPU kernels", [k for k in kernels if k.timer != "host"])
     _print_copies(console, analysis)
+    print_communication(console, analysis.communication, _MOST_ROWS)
     _print_kernels(console, "CPU kernels (host time)", [k for k in kernels if k.timer == "host"])
     _print_regions(console, analysis)
     print_memory(console, analysis.memory, _MOST_ROWS)

@@ -20,6 +20,7 @@ from collections.abc import Iterator
 
 from kernelprof.hardware import tensor_cores
 from kernelprof.hardware.metric_names import DURATION
+from kernelprof.model.device import Device
 from kernelprof.model.finding import Change, Finding, Skipped
 from kernelprof.model.library import LibraryKernel
 from kernelprof.rules.launch import Launch
@@ -110,7 +111,13 @@ CALLERS_FIXES: dict[Change, Fix] = {
 }
 
 
-def _faults(kernel: LibraryKernel, launch: Launch) -> Iterator[tuple[str, str, Fix]]:
+def faults(
+    kernel: LibraryKernel,
+    capability: tuple[int, int] | None,
+    device: Device | None,
+    uses_tensor_cores: bool = False,
+) -> Iterator[tuple[str, str, Fix]]:
+    """Yields the title of each, what the kernel does, and the fix."""
     role, precision = kernel.role, kernel.precision
     if role == "collective":
         yield "Collective", "communicates, or waits for the other ranks", OVERLAP_COMMUNICATION
@@ -119,11 +126,10 @@ def _faults(kernel: LibraryKernel, launch: Launch) -> Iterator[tuple[str, str, F
         yield "Float64 Operation", "works in float64", SINGLE_PRECISION
     if kernel.is_misaligned:
         yield "Misaligned Product", "is a slower one, for rows of odd length", PAD_THE_SHAPES
-    capability, device = launch.compute_capability, launch.setting.device
     is_unknown = capability is None and kernel.library in ("cuBLAS", "cuDNN")
     can_narrow = is_unknown or tensor_cores.speed_ratio(capability, device)
     if role == "product" and precision == "fp32" and can_narrow:
-        if not launch.work.uses_tensor_cores:
+        if not uses_tensor_cores:
             yield "Float32 Product", "works in float32, without the tensor cores", MIXED_PRECISION
     elif role == "product" and precision == "tf32":
         yield "TF32 Product", "works in TF32, at half the rate of 16-bit types", MIXED_PRECISION
@@ -142,7 +148,8 @@ def _faults(kernel: LibraryKernel, launch: Launch) -> Iterator[tuple[str, str, F
 @rule(name=NAME, order=5, optional=[DURATION], triage=())
 def check(launch: Launch) -> Iterator[Finding | Skipped]:
     if kernel := launch.setting.library:
-        for title, what, fix in _faults(kernel, launch):
+        gpu = launch.compute_capability, launch.setting.device
+        for title, what, fix in faults(kernel, *gpu, launch.work.uses_tensor_cores):
             message = f"By its name, this kernel of {kernel.library} {what}."
             yield Finding(title=title, message=message, fix=fix)
     else:

@@ -1,11 +1,10 @@
 """Checks a kernel's compiled code, and places findings at its lines."""
 
-from pathlib import PurePath
-
 from kernelprof.hardware.occupancy import Demand, Occupancy
 from kernelprof.model.compiled import Access, CompiledKernel, Kind
 from kernelprof.model.finding import Change, Finding
 from kernelprof.model.language import Language
+from kernelprof.model.lines import base_name
 from kernelprof.rules.checker import Coverage, run_rules
 from kernelprof.rules.code import at
 from kernelprof.rules.launch import launch_configuration, theoretical_occupancy
@@ -53,7 +52,7 @@ def at_responsible_lines(found: Finding, code: CompiledKernel, kinds: tuple[Kind
     """Put a launch's finding at the lines with such instructions, or else at the kernel's first."""
     wasting = (it for it in code.accesses if it.cause and _change_for(it) == found.change)
     if worst := max(wasting, key=lambda it: it.transactions or it.excess or 0, default=None):
-        where = f"By its addresses, it is at {PurePath(worst.file or '').name}:{worst.line}."
+        where = f"By its addresses, it is at {base_name(worst.file or '')}:{worst.line}."
         if worst.line:
             return found.replace(message=f"{found.message} {where}", **at(worst))
     counts = {
@@ -64,7 +63,7 @@ def at_responsible_lines(found: Finding, code: CompiledKernel, kinds: tuple[Kind
     if not counts:
         return found.replace(file=code.file, line=code.line)
     ranked = sorted(counts, key=counts.__getitem__, reverse=True)
-    named = [f"{PurePath(it.file or '').name}:{it.line}" for it in ranked[:_MOST_NAMED_LINES]]
+    named = [f"{base_name(it.file or '')}:{it.line}" for it in ranked[:_MOST_NAMED_LINES]]
     more = f" and {len(ranked) - len(named)} more" if len(ranked) > len(named) else ""
     where = f"Its {' and '.join(kinds)} instructions are at {', '.join(named)}{more}."
     top = ranked[0]

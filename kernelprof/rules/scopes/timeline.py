@@ -21,7 +21,7 @@ NOTABLE_ITEMS = 50
 #: At most this share of the time may be idleness that could be work with no record.
 MOST_DOUBTFUL_SHARE = 0.02
 #: Other toolkits record too little of a program, so they are checked only if a rule is named.
-_TRACING_TOOLKITS = ("cupti", "nsys", "pytorch")
+TRACING_TOOLKITS = ("cupti", "nsys", "pytorch")
 
 _COPY_LESS = (
     "Keep data on the GPU between kernels, make it there where you can, and send narrower types."
@@ -38,7 +38,7 @@ def advise_on_timelines(
 ) -> Advice:
     each, whole = Checker("timeline", named), Checker("job", named)
     found = []
-    if (each.shown or whole.shown) and (named or analysis.facts.toolkit in _TRACING_TOOLKITS):
+    if (each.shown or whole.shown) and (named or analysis.facts.toolkit in TRACING_TOOLKITS):
         found = analysis.timelines.map(functools.partial(_check_stretch, each.shown))
     usages = [usage for usage, _ in found]
     obstacle = next(_obstacles(analysis, usages), None) if found else None

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from kernelprof.analysis.timeline import Timeline
 from kernelprof.common.units import duration
 from kernelprof.model.finding import Finding
+from kernelprof.model.site import Site
 from kernelprof.rules.rule import Need
 
 if TYPE_CHECKING:  # it imports DuckDB, which a program that only records must be spared
@@ -69,13 +70,20 @@ def is_notable(saving_ns: float, timeline: Timeline, least_share: float = 0.05) 
     return saving_ns >= max(LEAST_SAVING_NS, least_share * timeline.working_ns)
 
 
-def with_time_at_stake(finding: Finding, traced_ns: int) -> Finding:
+def at(site: Site, finding: Finding) -> Finding:
+    """Puts a finding at the site's line, if that is known."""
+    if not site.line or not site.line.file:
+        return finding
+    return finding.replace(file=site.line.file, line=site.line.line, source=site.text)
+
+
+def with_time_at_stake(finding: Finding, traced_ns: int, what: str = "traced") -> Finding:
     """State a finding's `saving_ns`, if it has one, as a share of the traced time."""
     if not finding.saving_ns or finding.saving_ns < 0 or not traced_ns:
         return finding.replace(saving_ns=None)
     saving = float(finding.saving_ns)
     share = min(1.0, saving / traced_ns)
-    at_stake = f"{AT_STAKE}{duration(saving)}, {share:.0%} of the {duration(traced_ns)} traced."
+    at_stake = f"{AT_STAKE}{duration(saving)}, {share:.0%} of the {duration(traced_ns)} {what}."
     return finding.replace(
         message=f"{finding.message}{at_stake}",
         expected_gain_percent=100 * share,

@@ -1,6 +1,7 @@
 """Gaps of 0.5 ms or more, between a process's first work on a GPU and its last.
 
-At stake is their sum. The finding names the longest, and the API call that filled most of it.
+At stake is their sum. The finding names the longest, the API call that filled most of it, and the
+region that the host was in.
 """
 
 from collections.abc import Iterator
@@ -55,4 +56,6 @@ def check(timeline: Timeline) -> Iterator[Finding]:
         f"more. The longest, {duration(end - begin)}, begins at {timeline.seconds(begin)} and ends "
         f"with {timeline.describe(worst)}.{_host_during(timeline, begin, end)}"
     )
+    if region := timeline.region_at((begin + end) // 2, worst):
+        message += f" Halfway through, the host is in {region}."
     yield Finding(title="GPU Idle Gaps", message=message, fix=KEEP_IT_FED, saving_ns=gaps.sum())

@@ -15,7 +15,7 @@ from kernelprof.common.units import duration
 from kernelprof.model.finding import Finding
 from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline import is_notable
+from kernelprof.rules.timeline import at, is_notable
 
 TINY_NS, LONGEST_GAP_NS, LEAST_ITEMS, LEAST_IDLE = 50_000, 500_000, 20, 1 / 3
 
@@ -48,11 +48,14 @@ def check(timeline: Timeline) -> Iterator[Finding]:
         return
     saving = idle[bound].sum()
     if is_notable(saving, timeline):
-        yield Finding(
+        site = timeline.site_of(timeline.call_of[items], gaps[items])
+        first = f"The first is {timeline.describe(items[0])}."
+        found = Finding(
             title="Launch-Bound Stretches",
             message=f"{len(items):,} kernels of {duration(np.median(timeline.duration[items]))} "
             f"each wait {duration(np.median(timeline.gap[items]))} for their launch (medians). "
-            f"The first is {timeline.describe(items[0])}.",
+            + (f"Most is lost at {site.where}." if site.line else first),
             fix=FEWER_LAUNCHES,
             saving_ns=saving,
         )
+        yield at(site, found)

@@ -1,7 +1,7 @@
 """Ten or more waits for the GPU, by synchronising or by a blocking copy, that leave it idle after.
 
 At stake is the idle time until the next kernel, but no more than the wait: that is the head start
-which the host would have had without it.
+which the host would have had without it. The finding is at the line that waits longest.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from kernelprof.analysis.timeline import Timeline
 from kernelprof.model.finding import Finding
 from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline import is_notable
+from kernelprof.rules.timeline import at, is_notable
 
 LEAST_WAITS = 10
 
@@ -38,11 +38,15 @@ def check(timeline: Timeline) -> Iterator[Finding]:
         return
     saving = np.minimum(np.bincount(pause, timeline.gap), waited).sum()
     if is_notable(saving, timeline, least_share=0.02):
-        yield Finding(
+        rows, waits = calls.rows[wait[items]], (calls.end - calls.start)[wait[items]]
+        site = timeline.site_of(rows, waits)
+        typical = f"A typical wait follows {timeline.describe(items[len(items) // 2] - 1)}."
+        found = Finding(
             title="Synchronising in a Loop",
             message=f"The host waits for the GPU {count:,} times, mostly in "
-            f"{timeline.commonest(calls.rows[wait[items]])}, and each time the GPU runs dry. A "
-            f"typical wait follows {timeline.describe(items[len(items) // 2] - 1)}.",
+            f"{timeline.commonest(rows)}, and each time the GPU runs dry. "
+            + (f"The longest waits come from {site}." if str(site) else typical),
             fix=WAIT_ONCE,
             saving_ns=saving,
         )
+        yield at(site, found)

@@ -46,6 +46,7 @@ if (library) {
 }
 if (data.kernels?.length) startKernels(data);
 if (data.timeline) startTimeline(data);
+if (data.flame) startFlame(data.flame);
 if (data.sweep) startSweep(data.sweep);
 startRooflines(data);
 for (const card of findAll("[data-benchmark]"))
