@@ -44,6 +44,7 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python benchmarks/stats.py --traces $(TRACES) $(if $(HTA),--hta $(HTA))
 	$(BIN)/python benchmarks/large_profiles.py $(if $(RELEASED),--released $(RELEASED))
 	$(BIN)/python tests/standin/run.py $(BIN)/python benchmarks/streaming.py
+	$(BIN)/python tests/standin/run.py $(BIN)/python benchmarks/stacks.py $(if $(RELEASED),--released $(RELEASED))
 	$(BIN)/python benchmarks/verdicts.py $(TRACES)
 	$(BIN)/python benchmarks/inspection.py
 	$(BIN)/python benchmarks/cpu.py

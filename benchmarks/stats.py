@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import synthetic
@@ -19,6 +20,7 @@ from kernelprof.export import nsys_writer
 from kernelprof.formats.kprof import layout as kprof_folder
 from kernelprof.formats.kprof import writer as kprof_writer
 from kernelprof.formats.parts import Place
+from kernelprof.model.recording import Recording
 
 MILLION = 1_000_000
 RANKS = 256
@@ -131,11 +133,11 @@ def against_hta(folder: Path, python: str | None, real: Path | None) -> None:
         show(at_most(0.333, f"PyTorch, {name}", ours, "ms", "HolisticTraceAnalysis", peer))
 
 
-def write_ranks(profile: Path) -> Path:
+def write_ranks(profile: Path, extend: Callable[[Recording], Recording] = lambda it: it) -> Path:
     profile.mkdir()
     kprof_folder.write_manifest(profile)
     for rank in range(RANKS):
-        part = synthetic.recording(100 * MILLION // RANKS, rank)
+        part = extend(synthetic.recording(100 * MILLION // RANKS, rank))
         kprof_writer.write_process(profile, f"rank-{rank}.0", Place(rank=rank), [part])
     return profile
 

@@ -1,6 +1,7 @@
 """Large traces for the benchmarks: a loop over 60 kernels with noisy times, a call for each."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,10 @@ import pyarrow as pa
 
 from kernelprof.common import columns
 from kernelprof.formats.parts import Place
+from kernelprof.formats.stacks import StackTable
 from kernelprof.formats.tables import make_table
-from kernelprof.model.recording import API, LAUNCHES, Recording
+from kernelprof.model.frames import Frame
+from kernelprof.model.recording import API, LAUNCHES, OPERATORS, ORIGINS, PLACE, Recording
 
 KERNELS = 60
 NAMES = [
@@ -58,6 +61,43 @@ def recording(launches: int, rank: int = 0) -> Recording:
         launches=make_table(LAUNCHES, launches, kernels | shared),
         api=make_table(API, launches, calls | shared),
         origin_ns=origin,
+    )
+
+
+def with_origins(source: Recording) -> Recording:
+    """Gives each launch an operator inside another, and one of 60 stacks that are 50 frames deep.
+
+    The second half of each thousand launches is the backward pass of the first.
+    """
+    count, place = len(source.api), Place(*(source.api[name][0].as_py() for name in PLACE))
+    kernel, launch = columns.read_texts(source.launches["full_name"])[0] % KERNELS, np.arange(count)
+    stacks = StackTable()
+    outer = [Frame(f"layer_{level}.py", level, "forward") for level in range(49)]
+    ids = np.array([stacks.add([*outer, Frame("model.py", i, "forward")]) for i in range(KERNELS)])
+    inner = np.tile([False, True], count)
+    of = np.repeat(launch, 2)
+    operator = np.arange(2 * count) + 1
+    shapes = [json.dumps([[64 * (i + 1), 512], [512, 512]]) for i in range(KERNELS)]
+    operators = {
+        "operator": pa.array(operator),
+        "parent": pa.array(operator - 1, mask=~inner),
+        "forward": pa.array(2 * (of - 500) + 2, mask=of % 1000 < 500),
+        "name": columns.texts(inner.astype(np.int8), ["aten::linear", "aten::mm"]),
+        "shapes": columns.texts(kernel[of], shapes),
+        "types": columns.repeated('["float", "float"]', columns.TEXT, 2 * count),
+        "stack": pa.array(ids[kernel[of]]),
+        **{name: source.api[name].take(of) for name in ("start_ns", "duration_ns", "thread")},
+    }
+    origins = {
+        "correlation": source.api["correlation"],
+        "stack": pa.array(ids[kernel], mask=launch % 1000 >= 500),
+        "operator": pa.array(2 * launch + 2),
+    }
+    return replace(
+        source,
+        operators=make_table(OPERATORS, 2 * count, operators | place.columns(2 * count)),
+        origins=make_table(ORIGINS, count, origins | place.columns(count)),
+        stacks=stacks.table(place),
     )
 
 

@@ -17,8 +17,9 @@ INTRODUCTION = """# Rules
 
 The rules on kernels come first. Those that Nsight Compute has too keep its identifiers, titles,
 thresholds and speedups. From [DebugBuild](#debugbuild) on, the rules are about
-[compiled code](inspecting.md), and from [LaunchBound](#launchbound) on about the
-[timeline](advice.md#the-timeline); neither kind needs counters. The last two are about
+[compiled code](inspecting.md), from [LaunchBound](#launchbound) on about the
+[timeline](advice.md#the-timeline), and from [ExposedCommunication](#exposedcommunication) on about
+[calls of libraries](attribution.md#advice); none of these needs counters. The last two are about
 [CPU kernels](cpu.md#advice). [Advice](advice.md) explains how findings are ranked, and
 `kernelprof analyze --all` lists what each rule lacks.
 """

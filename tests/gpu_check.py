@@ -182,6 +182,8 @@ def run(check, only, wheels):
         check.step("benchmarks", 150, ROOT / "benchmarks" / "overhead.py", *flags, results=results)
     if wanted("sampling") and not on_standin:
         check.step("sampling", 60, ROOT / "benchmarks" / "lines.py", "--gpu")
+    if wanted("stacks") and not on_standin:
+        check.step("stacks", 60, ROOT / "benchmarks" / "stacks.py")
     if wanted("timers") and not on_standin:
         check.step("timers", 90, ROOT / "benchmarks" / "timers.py")
 

@@ -12,6 +12,7 @@
 
 #include "background_thread.h"
 #include "callers/caller.h"
+#include "clock.h"
 #include "host_python.h"
 #include "names.h"
 
@@ -36,7 +37,7 @@ constexpr int kLength = 16, kStringState = 32, kBytes = 32;
 constexpr char kCompact = 0x20, kAscii = 0x40;
 /// From this owner on, a frame is the interpreter's own, with no code of the program.
 constexpr char kInternalOwner = 3;
-constexpr size_t kMostFrames = 512;
+constexpr size_t kDeepestStack = 512;
 /// Recursion can make a new stack for every launch. After so many, only a few frames are kept.
 constexpr size_t kMostStacks = 500'000, kFewFrames = 12;
 
@@ -90,21 +91,38 @@ std::string_view line_table_of(const char* code) {
 }
 
 /// A copy of what a code object says of its lines. Its address may be another's by the next launch.
-struct Code {
-  int first_line;
-  std::string line_table, file, function;
-
+class Code {
+ public:
   Code(const Interpreter& python, const char* code)
-      : first_line(python.line_at(code, -1)),
-        line_table(line_table_of(code)),
-        file(python.bytes_of(field(code, kFile))),
-        function(python.bytes_of(field(code, kFunction))) {}
+      : first_line_(python.line_at(code, -1)),
+        line_table_(line_table_of(code)),
+        file_(python.bytes_of(field(code, kFile))),
+        function_(python.bytes_of(field(code, kFunction))),
+        lasts_(ends_with(file_, ".py") && function_ != "<module>") {}
 
-  bool is(const Interpreter& python, const char* code) const {
-    return line_table == line_table_of(code) && file == python.bytes_of(field(code, kFile)) &&
-           function == python.bytes_of(field(code, kFunction)) &&
-           first_line == python.line_at(code, -1);
+  /// Comparing costs more than all else, and no function's file is edited and loaded again between
+  /// two launches in quick succession. Generated code may be.
+  bool is(const Interpreter& python, const char* code, int64_t now_ns) {
+    const char* table = field(code, kLineTable);
+    if (lasts_ && table == table_address_ && now_ns < trusted_until_ns_) return true;
+    if (line_table_ != line_table_of(code) || file_ != python.bytes_of(field(code, kFile)) ||
+        function_ != python.bytes_of(field(code, kFunction)) ||
+        first_line_ != python.line_at(code, -1)) {
+      return false;
+    }
+    table_address_ = table;
+    trusted_until_ns_ = now_ns + kTrustedNs;
+    return true;
   }
+
+ private:
+  static constexpr int64_t kTrustedNs = 5'000'000;
+
+  const int first_line_;
+  const std::string line_table_, file_, function_;
+  const bool lasts_;
+  const char* table_address_ = nullptr;
+  int64_t trusted_until_ns_ = 0;
 };
 
 struct Frame {
@@ -114,20 +132,31 @@ struct Frame {
 /// Every stack seen, as a tree of frames, so that a known one costs a look-up for each.
 class Stacks {
  public:
-  size_t most_frames() const { return made_ < kMostStacks ? kMostFrames : kFewFrames; }
+  size_t most_frames() const { return made_ < kMostStacks ? kDeepestStack : kFewFrames; }
 
-  PythonStack under(const PythonStack& caller, Frame frame, const Interpreter& python) {
-    const Key key{frame.instruction, caller.id};
-    const auto known = nodes_.find(key);
-    if (known != nodes_.end() && known->second.address == frame.code &&
-        known->second.code->is(python, frame.code)) {
-      return known->second.stack;
+  /// The `frames` go from the innermost to the outermost.
+  PythonStack find(const Frame* frames, size_t depth, const Interpreter& python) {
+    const int64_t now_ns = clock_.now();
+    PythonStack stack;
+    for (size_t level = 0; level < depth; ++level) {
+      const Frame frame = frames[depth - 1 - level];
+      const Key key{frame.instruction, stack.id};
+      // Most of a stack is as it was at the last launch.
+      auto*& entry = last_[level];
+      if (!entry || entry->first != key) entry = &entry_for(key);
+      Node& node = entry->second;
+      if (node.address != frame.code || !node.code->is(python, frame.code, now_ns)) {
+        const BlockedSignals while_allocating;
+        auto& code = codes_[frame.code];
+        if (!code || !code->is(python, frame.code, now_ns)) {
+          code = std::make_shared<Code>(python, frame.code);
+        }
+        node = {frame.code, code, describe(stack, frame, python)};
+        ++made_;
+      }
+      stack = node.stack;
     }
-    const BlockedSignals while_allocating;
-    auto& code = codes_[frame.code];
-    if (!code || !code->is(python, frame.code)) code = std::make_shared<Code>(python, frame.code);
-    ++made_;
-    return (nodes_[key] = {frame.code, code, describe(caller, frame, python)}).stack;
+    return stack;
   }
 
  private:
@@ -138,10 +167,16 @@ class Stacks {
     }
   };
   struct Node {
-    const char* address;
-    std::shared_ptr<const Code> code;
+    const char* address = nullptr;
+    std::shared_ptr<Code> code;
     PythonStack stack;
   };
+
+  std::pair<const Key, Node>& entry_for(const Key& key) {
+    if (const auto known = nodes_.find(key); known != nodes_.end()) return *known;
+    const BlockedSignals while_allocating;
+    return *nodes_.try_emplace(key).first;
+  }
 
   static PythonStack describe(const PythonStack& caller, Frame frame, const Interpreter& python) {
     const auto offset = frame.instruction - (frame.code + python.layout->bytecode);
@@ -158,7 +193,9 @@ class Stacks {
   }
 
   std::unordered_map<Key, Node, Hash> nodes_;
-  std::unordered_map<const char*, std::shared_ptr<const Code>> codes_;
+  std::unordered_map<const char*, std::shared_ptr<Code>> codes_;
+  std::pair<const Key, Node>* last_[kDeepestStack] = {};
+  const Clock clock_;
   size_t made_ = 0;
 };
 
@@ -174,7 +211,7 @@ PythonStack python_stack() {
   static auto& stacks = *new Stacks;
   static auto& mutex = *new std::mutex;
   std::lock_guard lock(mutex);
-  static Frame frames[kMostFrames];
+  static Frame frames[kDeepestStack];
   size_t depth = 0;
   for (const char* frame = field(at.cframe ? field(state, at.cframe) : state, at.frame);
        frame && depth < stacks.most_frames(); frame = field(frame, at.previous)) {
@@ -185,9 +222,7 @@ PythonStack python_stack() {
       frames[depth++] = {code, field(frame, kInstruction)};
     }
   }
-  PythonStack stack;
-  while (depth > 0) stack = stacks.under(stack, frames[--depth], python);
-  return stack;
+  return stacks.find(frames, depth, python);
 }
 
 }  // namespace kernelprof

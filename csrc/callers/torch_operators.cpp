@@ -22,11 +22,12 @@ struct TorchOperators::Target {
 using Target = TorchOperators::Target;
 
 struct OpenOperator {
-  const TorchCall* call;
+  const TorchCall* call;  ///< only compared, as another thread may have ended it
   std::shared_ptr<Target> target;
   TorchArguments arguments;
   Operator record;
-  bool is_claimed = false;
+  int64_t sequence = kAbsent;
+  bool is_of_the_engine = false, is_claimed = false;
 };
 
 struct OpenOperators {
@@ -105,14 +106,15 @@ void open_operator(const TorchCall& call, bool is_backward) {
   OpenOperator* parent = operators->calls.empty() ? nullptr : &operators->calls.back();
   if (parent) record.parent = parent->record.id, record.forward = parent->record.forward;
 
-  const int64_t sequence = torch.sequence_number(call);
+  const int64_t sequence = made.sequence = torch.sequence_number(call);
+  made.is_of_the_engine = std::strstr(torch.name(call), "autograd::engine");
   const bool may_get_gradient = sequence >= 0 && !is_backward;
   if (may_get_gradient) {
     record.stack = python_stack().id;
     lock.lock();
     Numbered& numbered = forward_operators.at(torch.current_thread(), sequence);
     numbered.latest = record.id;
-    if (!parent || torch.sequence_number(*parent->call) != sequence) numbered.outermost = record.id;
+    if (!parent || parent->sequence != sequence) numbered.outermost = record.id;
   } else if (is_backward) {
     operators->has_run_backward = true;
     lock.lock();
@@ -121,7 +123,7 @@ void open_operator(const TorchCall& call, bool is_backward) {
     record.forward =
         std::strstr(torch.name(call), "CppNode") ? numbered.outermost : numbered.latest;
     // The engine's own step around the node also adds up the gradients that it gives.
-    if (parent && std::strstr(torch.name(*parent->call), "autograd::engine")) {
+    if (parent && parent->is_of_the_engine) {
       parent->record.forward = record.forward;
     }
   }

@@ -76,9 +76,17 @@ def _clock_offset(own: Array, reference: Array) -> int:
     """Ranks that ran the same collectives ended each at one moment, whatever their clocks say."""
     if own.shape != reference.shape or own.shape[1] < 3:
         return 0
-    offset = int(np.median(own[0] - reference[0]))
-    agree = _end_together(own[0] - reference[0] - offset, own[1], reference[1])
-    return offset if agree.mean() >= _LEAST_AGREEING else 0
+
+    def agreeing(partners: Array, offset: int) -> Array:
+        return _end_together(
+            own[0] - reference[0, partners] - offset, own[1], reference[1, partners]
+        )
+
+    # Where the clocks are right, a loop's rounds must not be paired one apart.
+    later = np.minimum(reference[0].searchsorted(own[0]), own.shape[1] - 1)
+    are_right = (agreeing(later, 0) | agreeing(later - 1, 0)).mean() > 0.5
+    offset = 0 if are_right else int(np.median(own[0] - reference[0]))
+    return offset if agreeing(np.arange(own.shape[1]), offset).mean() >= _LEAST_AGREEING else 0
 
 
 def _with_waits(rows: Sequence[Communication], each: Sequence[Array]) -> Iterator[Communication]:

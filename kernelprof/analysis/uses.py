@@ -129,8 +129,8 @@ class _Tally:
         self._devices = {device.index: device for device in devices}
         self.work: defaultdict[Work, Amounts] = defaultdict(Amounts)
         self.waits: defaultdict[Site, int] = defaultdict(int)
-        #: For each call of an operator, the first of its work that was seen.
-        self._first_work = np.full(part.rows("operators"), NULL)
+        #: For each call of an operator, a number for the first of its work that was seen, or 0.
+        self._first_work = np.zeros(part.rows("operators"), np.int32)
         self._rows_seen = 0
         self._blocking: defaultdict[Place, list[Array]] = defaultdict(list)
         self._replays: defaultdict[Place, list[Array]] = defaultdict(list)
@@ -189,9 +189,10 @@ class _Tally:
         """An operator that a graph captured is called again with each run of its first node."""
         own = -1 - self._rows_seen - np.arange(len(piece))
         self._rows_seen += len(piece)
-        identity = np.where(found.is_captured, read_integers(piece["graph_node"]), own)
+        nodes = read_integers(piece["graph_node"]) % (2**31 - 1) + 1
+        identity = np.where(found.is_captured, nodes, own)
         rows, begins = np.flatnonzero(found.call != NULL), np.zeros(len(piece), np.int64)
-        fresh = rows[self._first_work[found.call[rows]] == NULL]
+        fresh = rows[self._first_work[found.call[rows]] == 0]
         self._first_work[found.call[fresh]] = identity[fresh]
         begins[rows] = self._first_work[found.call[rows]] == identity[rows]
         return begins

@@ -19,7 +19,7 @@ from kernelprof.common.columns import NULL, Array, read_integers
 from kernelprof.formats.nsys import schema as names
 from kernelprof.formats.nsys.schema import ID_BITS, ID_MASK
 from kernelprof.formats.parts import Place, rows_by_place
-from kernelprof.model.recording import SCHEMAS, Recording
+from kernelprof.model.recording import PLACE, SCHEMAS, Recording
 from kernelprof.model.vocabulary import COPY_KINDS, MARK, MEMORY_KINDS, MEMSET, copy_label
 
 SCHEMA_VERSION = "3.20.3"
@@ -82,6 +82,7 @@ class _Writer:
         self._write_ranges()
         self._write_regions()
         self._write_allocations()
+        self._write_callers()
         self._write_facts()
         self._rows(
             "StringIds",
@@ -276,6 +277,21 @@ class _Writer:
             "memoryOperationType": read_integers(table["freed"]),
         }
         self._table(names.MEMORY, given | self._cause(table))
+
+    def _write_callers(self) -> None:
+        for name, theirs in names.OF_CALLERS.items():
+            table = self._recording.table(name)
+            given = {
+                it.name: (self._string_ids if it.type == columns.TEXT else read_integers)(
+                    table[it.name]
+                )
+                for it in table.drop_columns(list(PLACE)).schema
+            }
+            if "thread" in given:
+                given["thread"] = self._thread_ids(table, given["thread"]) & ID_MASK
+                given["start_ns"] = self._span(table)["start"]
+            if len(table):
+                self._table(theirs, given | {"globalPid": self._process_ids(table)})
 
     def _write_facts(self) -> None:
         facts, enum = self._recording, "id INTEGER PRIMARY KEY, name TEXT, label TEXT"

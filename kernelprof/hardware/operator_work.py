@@ -44,14 +44,9 @@ _PRODUCTS = _named(
 _COMPARISONS = "eq ne lt le gt ge logical_and logical_or logical_xor"
 #: How many arguments may be inputs. A later tensor is where the result goes.
 _ELEMENTWISE = _named(
-    (
-        1,
-        "abs neg exp expm1 log log1p log2 sqrt rsqrt sin cos tanh sigmoid erf reciprocal sign floor",
-    ),
-    (
-        1,
-        "ceil round relu gelu silu elu mish leaky_relu hardtanh hardswish threshold softplus logit",
-    ),
+    (1, "abs neg exp expm1 log log1p log2 sqrt rsqrt sin cos tanh sigmoid erf reciprocal sign"),
+    (1, "floor ceil round logit threshold softplus"),
+    (1, "relu gelu silu elu mish leaky_relu hardtanh hardswish"),
     (2, f"add sub mul div pow maximum minimum clamp_min clamp_max remainder copy {_COMPARISONS}"),
     (2, "threshold_backward gelu_backward silu_backward sigmoid_backward tanh_backward fill"),
     (2, "leaky_relu_backward hardtanh_backward hardswish_backward logit_backward"),

@@ -12,6 +12,9 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 SpeedupType = Literal["local", "global"]
 Bound = Literal["compute", "memory", "latency", "launch"]
 
+#: The scopes of the findings that are about the program, not about one kernel.
+OF_THE_PROGRAM = ("timeline", "callers")
+
 #: The kinds of fix.
 Change = Literal[
     "coalesce",
@@ -48,7 +51,8 @@ class Finding:
     the kind of its fix, and the real gain lies in `gain_range_percent` about four times in five.
 
     A finding whose `scope` is "timeline" is about a stretch of the program instead: `saving_ns` is
-    the most that a fix could save, and `expected_gain_percent` its share of the traced time. With
+    the most that a fix could save, and `expected_gain_percent` its share of the traced time.
+    With "callers", it is likewise about a library's calls, and the share is of all GPU work. With
     "code", it is about the compiled code, and with "cpu" about a CPU kernel; neither has a gain.
     `file` and `line` point into the user's source where that is known, and `source` is the text.
 
@@ -70,7 +74,7 @@ class Finding:
     evidence: dict[str, float] = field(default_factory=dict, hash=False)
     saving_ns: float | None = None
     minor: bool = False
-    scope: Literal["launch", "timeline", "code", "cpu"] = "launch"
+    scope: Literal["launch", "timeline", "callers", "code", "cpu"] = "launch"
     file: str | None = None
     line: int | None = None
     source: str | None = None

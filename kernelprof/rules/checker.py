@@ -37,7 +37,7 @@ def run_rules(rules: Sequence[Rule], subject: Any, coverage: Coverage) -> list[F
         if (rule.needs or rule.metrics) and (missing := _unmet_needs(rule, subject)):
             coverage.skip(rule.name, missing)
             continue
-        has_run, scope = True, "timeline" if rule.scope in ("job", "callers") else rule.scope
+        has_run, scope = True, "timeline" if rule.scope == "job" else rule.scope
         for answer in answers(rule, subject):
             if isinstance(answer, Skipped):
                 has_run = answer.partial

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from kernelprof.common.outline import Paragraph
 from kernelprof.common.units import counted, duration, number, rate, share
 from kernelprof.model.compiled import CompiledKernel, mix_text
-from kernelprof.model.finding import SEVERITIES, Diagnosis, Finding, Skipped
+from kernelprof.model.finding import OF_THE_PROGRAM, SEVERITIES, Diagnosis, Finding, Skipped
 from kernelprof.model.lines import base_name
 from kernelprof.rules.costliest import costliest_text
 from kernelprof.rules.diagnosis import UNKNOWN_BOUND
@@ -30,6 +30,7 @@ _NOTABLE_PEAK_SHARE = 0.01
 #: What one screen holds.
 MOST_STEPS, _MOST_SAID, _MOST_NAMED, _MOST_KERNELS, _NAME_WIDTH = 3, 5, 4, 5, 50
 _FEW_KERNELS = 2
+_HEADINGS = {"timeline": "The timeline", "callers": "Calls of libraries", "cpu": "CPU kernels"}
 
 
 def _short(name: str | None) -> str:
@@ -53,12 +54,14 @@ def gain_text(step: Step) -> str:
 
 
 def _step(place: int, step: Step) -> Iterator[Paragraph]:
-    is_of_one = len(step.kernels) == 1 and step.scope != "timeline"
+    is_of_one = len(step.kernels) == 1 and step.scope not in OF_THE_PROGRAM
     where = f" in {_short(step.kernels[0])}" if is_of_one else ""
     gain = f": {text}" if (text := gain_text(step)) else ""
     yield Paragraph(f"{place}. {step.title}{where}{gain}", 2, "optimization")
     largest = (
-        f"{_short(step.kernels[0])}: " if step.kernels[1:] and step.scope != "timeline" else ""
+        f"{_short(step.kernels[0])}: "
+        if step.kernels[1:] and step.scope not in OF_THE_PROGRAM
+        else ""
     )
     yield Paragraph(f"{largest}{step.evidence}{f' [{step.rule}]' if step.rule else ''}", 5)
     yield Paragraph(f"Fix: {step.fix}", 5)
@@ -68,7 +71,7 @@ def _also_found(advice: Advice, steps: Sequence[Step]) -> Iterator[Paragraph]:
     """A finding that no step can stand for, as one of a user's rule with no fix, is said whole."""
     shown = {(step.rule, step.change) for step in steps}
     # What is found at the program's own line is not repeated for each of its kernels.
-    fixes = {it.fix for it in advice if it.scope == "timeline" and not it.minor}
+    fixes = {it.fix for it in advice if it.scope == "callers" and not it.minor}
     others: dict[tuple[str, str], Finding] = {}
     for it in advice:
         is_repeat = it.scope == "launch" and it.fix and it.fix in fixes
@@ -130,14 +133,11 @@ def full_outline(advice: Advice, everything: bool = False) -> Iterator[Paragraph
         yield Paragraph(note, role="note")
     yield from _costliest(advice)
     repeats: dict[str | None, dict[tuple[str, str], list[Finding]]] = {}
-    if of_timeline := [finding for finding in advice if finding.scope == "timeline"]:
-        yield Paragraph("The timeline", role="heading")
-    for finding in of_timeline:
-        yield from _finding([finding], None, False)
-    if of_cpu := [finding for finding in advice if finding.scope == "cpu"]:
-        yield Paragraph("CPU kernels", role="heading")
-    for finding in of_cpu:
-        yield from _finding([finding], None, False)
+    for scope, heading in _HEADINGS.items():
+        if in_scope := [finding for finding in advice if finding.scope == scope]:
+            yield Paragraph(heading, role="heading")
+        for finding in in_scope:
+            yield from _finding([finding], None, False)
     for finding in (finding for finding in advice if finding.scope in ("launch", "code")):
         of_kernel = repeats.setdefault(finding.kernel, {})
         of_kernel.setdefault((finding.rule, finding.title), []).append(finding)

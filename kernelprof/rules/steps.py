@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from kernelprof.common.units import counted
 from kernelprof.hardware.limits import WORTHWHILE_PERCENT
-from kernelprof.model.finding import Change, Diagnosis, Finding
+from kernelprof.model.finding import OF_THE_PROGRAM, Change, Diagnosis, Finding
 from kernelprof.model.lines import base_name
 from kernelprof.rules.timeline import AT_STAKE
 
@@ -42,7 +42,7 @@ def _capitalised(text: str) -> str:
 
 
 def _evidence(finding: Finding) -> str:
-    if finding.scope == "timeline":  # the step has that figure itself
+    if finding.scope in OF_THE_PROGRAM:  # the step has that figure itself
         return finding.message.rpartition(AT_STAKE)[0] or finding.message
     if finding.scope != "code" or not finding.file:
         return finding.message
@@ -70,7 +70,7 @@ def _next_step(diagnosis: Diagnosis, finding: Finding | None) -> Step:
 
 
 def _of_finding(finding: Finding, total: float | None) -> Step:
-    is_timeline, saving, span = finding.scope == "timeline", finding.saving_ns, None
+    is_timeline, saving, span = finding.scope in OF_THE_PROGRAM, finding.saving_ns, None
     if saving and finding.expected_gain_percent and finding.gain_range_percent and not is_timeline:
         low, high = (
             saving * it / finding.expected_gain_percent for it in finding.gain_range_percent
@@ -159,7 +159,7 @@ def _located(first: list[Step], diagnoses: Sequence[Diagnosis]) -> list[Step]:
     merged = {
         step: by_name[_aim(step)]
         for step in first
-        if step.scope == "timeline" and _aim(step) in by_name
+        if step.scope == "callers" and _aim(step) in by_name
     }
     return [
         replace(step, kernels=merged[step].kernels) if step in merged else step
@@ -179,7 +179,7 @@ def rank_steps(
     totals = {it.kernel: it.total_ns for it in diagnoses}
     fixable = [it for it in findings if it.fix and not it.minor]
     first = [*_next_steps(findings, diagnoses), *given]
-    first += (_of_finding(it, None) for it in fixable if it.scope in ("timeline", "cpu"))
+    first += (_of_finding(it, None) for it in fixable if it.scope in (*OF_THE_PROGRAM, "cpu"))
     groups = _located(first, diagnoses), _further_steps(fixable, totals, first)
     steps = [step for group in groups for step in sorted(group, key=_worth, reverse=True)]
     kernels_ns = sum(total or 0 for total in totals.values())

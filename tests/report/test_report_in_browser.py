@@ -306,3 +306,34 @@ def test_measured_source_stays_text(data, show, tmp_path):
         )
     command("report", saved, "--source", tmp_path, "-o", tmp_path / "it.html")
     assert set(show(tmp_path / "it.html").texts("#measured summary code")) == {HOSTILE}
+
+
+def test_the_flame_graph_zooms_and_searches_beside_the_tables_of_callers(show, tmp_path):
+    t = TorchTrace()
+    with t.function("train.py", 1, "<module>"):
+        for name, length in ((HOSTILE, 750), ("loss", 250)):
+            with (
+                t.function("train.py", length, name),
+                t.function("torch/nn/functional.py", 9, "linear"),
+                t.operator("aten::mm", [[500, 100], [100, 100]], ["float"] * 2),
+            ):
+                t.kernel(length, "ncclDevKernel" if name == "loss" else "product")
+    tab = show(kp.load(t.save(tmp_path / "trace.json")))
+
+    def width(text):
+        return tab(f"#flame-graph button:has-text('{text}')").first.bounding_box()["width"]
+
+    assert width("loss") == pytest.approx(width("all") / 4, abs=1)
+    tab("#flame [type=search]").fill("LOSS")
+    assert tab.texts("#flame output") == ["matches 250 µs, 25.0%"]
+    assert tab.texts("#flame-graph .matches") == ["loss (train.py:250)"]
+    tab("#flame-graph .matches").click()
+    assert (width("loss"), tab.texts("#flame-graph .gpu")) == (width("all"), ["ncclDevKernel"])
+    tab("#flame-graph button").first.click()
+    assert tab.texts("#flame-graph .gpu") == ["product", "ncclDevKernel"]
+    tab("#flame [type=checkbox]").check()
+    assert tab.texts("#flame-graph .library")[1:] == ["linear (functional.py:9)"] * 2
+    assert tab.texts("#costliest tr")[0] == "line train.py:750 (" + HOSTILE + ") 75.0% 750 µs"
+    assert tab.texts("#table-by-line tbody tr")[1] == "train.py:250 in loss 25.0% 250 µs 1 - - -"
+    assert tab.texts("#table-by-operator tbody tr")[0].endswith("100.0% 1.00 ms 2 20.0 GFLOP/s -")
+    assert tab.texts("#table-communication tbody tr") == ["GPU 0, process 40 250 µs 250 µs 1"]

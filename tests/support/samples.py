@@ -123,7 +123,7 @@ def optional_tables(**place):
 
 
 def _facts():
-    """What only a process's JSON holds, and the tables that nothing records yet."""
+    """What only a process's JSON holds, and the optional tables."""
     marks = {"float64": 2, "spill": 1, "division_in_loop": 1, "local_array": 1, "assertion": 1}
     lines = (SourceLine("k.py", 3, "y = x / 2.0", {"fp64": 2, "local": 4, "load": 1}, marks),)
     code = CompiledKernel("tile", "tile", "sm_90", "numba", "k.py", 1, 64, 0, 96, lines)

@@ -1,5 +1,6 @@
 """Writes PyTorch traces and Nsight Systems exports from a few numbers."""
 
+import contextlib
 import json
 import sqlite3
 
@@ -10,9 +11,10 @@ class TorchTrace:
     def __init__(self, rank=None, multiprocessors=100):
         self.events, self.rank, self.multiprocessors = [], rank, multiprocessors
         self.host = self.gpu = 1000
+        self.thread, self.device = 41, {"name": "Made-up GPU"}
 
     def _event(self, category, name, start, length, **args):
-        event = {"ph": "X", "cat": category, "name": name, "pid": 40, "tid": 41}
+        event = {"ph": "X", "cat": category, "name": name, "pid": 40, "tid": self.thread}
         self.events.append(event | {"ts": start, "dur": length, "args": args})
 
     def call(self, name, length=5):
@@ -43,8 +45,22 @@ class TorchTrace:
     def annotate(self, name, start, length):
         self._event("user_annotation", name, start, length)
 
+    @contextlib.contextmanager
+    def inside(self, category, name, **args):
+        start, self.host = self.host, self.host + 1
+        yield
+        self.host += 1
+        self._event(category, name, start, self.host - start, **args)
+
+    def operator(self, name, shapes=None, types=None, **args):
+        given = {"Input Dims": shapes, "Input type": types} if shapes else {}
+        return self.inside("cpu_op", name, **given, **args)
+
+    def function(self, file, line, name):
+        return self.inside("python_function", f"{file}({line}): {name}")
+
     def document(self):
-        device = {"id": 0, "name": "Made-up GPU", "numSms": self.multiprocessors}
+        device = {"id": 0, "numSms": self.multiprocessors, **self.device}
         header = {"schemaVersion": 1, "deviceProperties": [device]}
         if self.rank is not None:
             header["distributedInfo"] = {"rank": self.rank}

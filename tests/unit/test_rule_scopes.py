@@ -180,7 +180,7 @@ def test_an_error_in_a_built_in_rule_is_raised(job, monkeypatch):
     [
         ({}, "name the metrics"),
         ({"metrics": [3]}, "name the metrics"),
-        ({"scope": "kernel"}, "one of launch, code, timeline, job, cpu, not 'kernel'"),
+        ({"scope": "kernel"}, "one of launch, code, timeline, job, callers, cpu, not 'kernel'"),
         ({"scope": "code", "metrics": ["dram__bytes.sum"]}, "only a rule on launches has metrics"),
         ({"scope": "code", "needs": "ranks"}, "can need nothing, not 'ranks'"),
         ({"scope": "timeline", "needs": ["api"]}, "can need 'api_calls', "),

@@ -25,7 +25,7 @@ from kernelprof.formats.signatures import function_name
 from kernelprof.formats.source import DAMAGE, ForeignFileError, reading
 from kernelprof.formats.tables import make_table
 from kernelprof.model import notice
-from kernelprof.model.recording import PIECE_ROWS, PLACE, Recording, in_pieces, schema_of
+from kernelprof.model.recording import PIECE_ROWS, PLACE, SCHEMAS, Recording, in_pieces, schema_of
 from kernelprof.model.vocabulary import COPY_KINDS, MEMSET
 
 #: For each of our tables, theirs. For each of our columns, the first of some SQL expressions
@@ -93,6 +93,12 @@ _TABLES = {
         names.MEMORY: _COPY
         | {"freed": ['"memoryOperationType"'], "address": ['"address"'], "memory": ['"memKind"']}
     },
+    **{
+        name: {
+            theirs: {it: [f'"{it}"'] for it in SCHEMAS[name].names} | {"process": _WORK["process"]}
+        }
+        for name, theirs in names.OF_CALLERS.items()
+    },
 }
 #: Nearly every command reads these fields, and one scan for them all is quickest.
 _READ_TOGETHER = {
@@ -102,17 +108,6 @@ _READ_TOGETHER = {
     ),
     "api": ("duration_ns", "correlation", "name"),
 }
-_STRING_IDS = (
-    "name",
-    "full_name",
-    "symbol",
-    "caller",
-    "library",
-    "timer",
-    "region",
-    "path",
-    "call",
-)
 _CODES: dict[str, Callable[[int], str | None]] = {
     "kind": lambda code: MEMSET if code == -1 else dict(enumerate(COPY_KINDS)).get(code, "unknown"),
     **dict.fromkeys(("source_memory", "target_memory", "memory"), names.MEMORY_KINDS_BY_CODE.get),
@@ -152,16 +147,15 @@ class _Export:
         return nsys_facts.places(self._database)
 
     def rows(self, name: str) -> int:
-        if name in _OF_NVTX:
+        if self._is_of_nvtx(name):
             return len(self._of_nvtx(name))
         return sum(map(self._database.count, _TABLES.get(name, ())))
 
     def pieces(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         schema = schema_of(name, columns)
-        if name not in _TABLES:
-            yield from (
-                in_pieces(self._of_nvtx(name).select(schema.names)) if name in _OF_NVTX else ()
-            )
+        if self._is_of_nvtx(name):
+            yield from in_pieces(self._of_nvtx(name).select(schema.names))
+        if self._is_of_nvtx(name) or name not in _TABLES:
             return
         fields = list(dict.fromkeys(field for column in schema.names for field in _fields(column)))
         fields += ["full_name"] * (name == "launches" and "name" in fields)
@@ -217,13 +211,13 @@ class _Export:
             return pa.array(column == 1)
         if name in _CODES:
             return columns.named(column, _CODES[name])
-        if name in _STRING_IDS:
+        kind = schema_of(table, [name]).types[0]
+        if kind == TEXT:
             if table == "launches" and name == "name" and (column == NULL).all():
                 signatures = self._strings(table, "full_name", values["full_name"])
                 codes, texts = columns.read_texts(signatures)
                 return columns.texts(codes, list(map(function_name, texts)))
             return self._strings(table, name, column)
-        kind = schema_of(table, [name]).types[0]
         return pa.nulls(len(column), kind) if (column == NULL).all() else columns.integers(column)
 
     def _strings(self, table: str, name: str, ids: Array) -> pa.Array:
@@ -241,6 +235,11 @@ class _Export:
         return columns.integers(
             np.array([NULL if v is None else v for v in found], np.int64)[codes]
         )
+
+    def _is_of_nvtx(self, name: str) -> bool:
+        """Our own export has its operators in a table."""
+        is_stored = self._database.columns(names.OF_CALLERS["origins"])
+        return name == "ranges" or (name in ("operators", "origins") and not is_stored)
 
     def _of_nvtx(self, name: str) -> pa.Table:
         return self._ranges if name == "ranges" else self._operators[name]
@@ -285,7 +284,6 @@ class _Export:
         return make_table(schema_of("ranges", None), len(rows), table)
 
 
-_OF_NVTX = ("ranges", "operators", "origins")
 _OF_CUPTI = ("launches", "copies", "api")
 _TIMED = (names.KERNEL, names.MEMCPY, names.MEMSET, names.RUNTIME)
 

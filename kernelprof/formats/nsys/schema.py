@@ -24,3 +24,6 @@ MEMORY_KINDS_BY_CODE = {**dict(enumerate(MEMORY_KINDS)), 255: CONTEXT}
 #: A global id is a machine, a process and a thread; the last two take this many bits each.
 ID_BITS = 24
 ID_MASK = (1 << ID_BITS) - 1
+
+#: Those of our tables that say who asked for the work. They keep their columns' names.
+OF_CALLERS = {name: f"KERNELPROF_{name.upper()}" for name in ("operators", "stacks", "origins")}

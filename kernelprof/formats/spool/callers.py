@@ -124,12 +124,10 @@ class Callers:
         inside = list(
             takewhile(lambda it: _CUPY.search(it.file or ""), self.stack_of(caller)[::-1])
         )
-        if inside and (found := _CUPY.search(inside[-1].file or "")):
-            public = takewhile(
-                lambda it: not it.startswith("_"), found[1].removesuffix(".py").split("/")
-            )
-            is_launch = inside[-1].function.startswith(("_", "<"))
-            return None if is_launch else ".".join([*public, inside[-1].function])
+        if inside and not inside[-1].function.startswith(("_", "<")):
+            path = _CUPY.findall(inside[-1].file or "")[0].removesuffix(".py").split("/")
+            public = takewhile(lambda name: not name.startswith("_"), path)
+            return ".".join([*public, inside[-1].function])
         frames = self._native_stack_of(caller) if self._reads_programs else []
         # Cython's functions call one another through the interpreter, so all its frames are tried.
         for frame in reversed(frames):

@@ -7,7 +7,7 @@ from kernelprof.analysis.launch_values import Sample
 from kernelprof.analysis.launches import KernelLaunches
 from kernelprof.hardware import launch_metrics, limits, occupancy
 from kernelprof.model.compiled import CompiledKernel
-from kernelprof.model.finding import Finding
+from kernelprof.model.finding import OF_THE_PROGRAM, Finding
 from kernelprof.model.lines import KernelLines
 from kernelprof.model.recording import Recording
 from kernelprof.model.statistics import KernelStatistics
@@ -55,7 +55,7 @@ class KernelViews:
         self.diagnoses = {diagnosis.kernel: diagnosis for diagnosis in advice.diagnoses}
         self._findings: dict[str | None, dict[tuple[str, str], list[Finding]]] = {}
         for finding in advice:
-            if finding.scope != "timeline":
+            if finding.scope not in OF_THE_PROGRAM:
                 of_kernel = self._findings.setdefault(finding.kernel, {})
                 of_kernel.setdefault((finding.rule, finding.title), []).append(finding)
 
