@@ -11,9 +11,13 @@ if TYPE_CHECKING:
     from kernelprof.api.load import load
     from kernelprof.api.profile import Profile
     from kernelprof.benchmarking.benchmark import Benchmark
-    from kernelprof.benchmarking.calls import bench
+    from kernelprof.benchmarking.calls import bench, do_bench
+    from kernelprof.benchmarking.check_result import Check
+    from kernelprof.benchmarking.checking import check
     from kernelprof.benchmarking.comparison import Comparison
     from kernelprof.benchmarking.sweeping import Sweep, sweep
+    from kernelprof.benchmarking.tune_result import Tuning
+    from kernelprof.benchmarking.tuning import tune
     from kernelprof.capture.detach import detach
     from kernelprof.capture.kernel import kernel
     from kernelprof.capture.kernel_profiler import KernelProfiler
@@ -40,6 +44,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Advice",
     "Benchmark",
+    "Check",
     "Comparison",
     "CompileError",
     "Diagnosis",
@@ -53,11 +58,14 @@ __all__ = [
     "Profile",
     "Sweep",
     "ToolkitError",
+    "Tuning",
     "UnknownNameError",
     "UsageError",
     "bench",
+    "check",
     "compare",
     "detach",
+    "do_bench",
     "explain",
     "inspect",
     "kernel",
@@ -72,6 +80,7 @@ __all__ = [
     "sweep",
     "taichi",
     "testing",
+    "tune",
 ]
 
 # Names are imported on first use, so that importing the package costs nothing.
@@ -82,9 +91,13 @@ _HOMES = {
     "api.load": ("load",),
     "api.profile": ("Profile",),
     "benchmarking.benchmark": ("Benchmark",),
-    "benchmarking.calls": ("bench",),
+    "benchmarking.calls": ("bench", "do_bench"),
+    "benchmarking.check_result": ("Check",),
+    "benchmarking.checking": ("check",),
     "benchmarking.comparison": ("Comparison",),
     "benchmarking.sweeping": ("Sweep", "sweep"),
+    "benchmarking.tune_result": ("Tuning",),
+    "benchmarking.tuning": ("tune",),
     "capture.detach": ("detach",),
     "capture.kernel": ("kernel",),
     "capture.kernel_profiler": ("KernelProfiler",),

@@ -1,3 +1,4 @@
+#include "cpu/yardstick.h"
 #include "cuda/cupti_api.h"
 #include "cuda/device.h"
 #include "cuda/driver.h"
@@ -33,6 +34,10 @@ void bind_devices(py::module_& module) {
       .def_readonly("memory_bus_bits", &Device::memory_bus_bits);
   module.def("devices", &devices);
   module.def("cuda_initialized", &cuda_initialized);
+  module.def("read_yardstick", [] {
+    const auto reading = read_yardstick();
+    return std::pair(reading.chain_ns, reading.wide_ns);
+  });
   module.def("driver_version", [] {
     int version = 0;
     KP_CUDA(cuDriverGetVersion, &version);

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from kernelprof.analysis.analysis import Analysis
     from kernelprof.analysis.memory import DeviceMemory
     from kernelprof.analysis.records import Records
+    from kernelprof.benchmarking.tune_result import Tuning
     from kernelprof.model.attribution import Communication
     from kernelprof.model.cpu import CpuProfile
     from kernelprof.model.device import Device
@@ -75,6 +76,13 @@ class Profile(Reportable):
     def complete(self) -> bool:
         """False if the program failed or its records were cut off; `warnings` says which."""
         return self._analysis.facts.complete
+
+    @property
+    def tuning(self) -> Tuning | None:
+        """The outcome of `tune`, if that is what was saved."""
+        from kernelprof.benchmarking.tune_result import Tuning
+
+        return Tuning(self._analysis.recording()) if self._analysis.facts.tuning else None
 
     @property
     def dropped_records(self) -> int:

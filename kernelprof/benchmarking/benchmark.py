@@ -47,6 +47,7 @@ class Conditions(NamedTuple):
     peak_flops: float | None = None
     clock_mhz: int | None = None
     notices: tuple[Notice, ...] = ()
+    yardstick_ns: tuple[tuple[float, float], ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -198,6 +199,7 @@ def make_benchmark(
         samples.tolist(),
         np.array(case.rounds)[timed].tolist(),
         conditions.clock_mhz,
+        conditions.yardstick_ns,
     )
     return Benchmark(
         name=case.name,

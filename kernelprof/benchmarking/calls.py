@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from kernelprof.benchmarking.benchmark import Benchmark
 from kernelprof.benchmarking.case import Case
 from kernelprof.benchmarking.sampling import Settings, measure
@@ -15,6 +17,8 @@ from kernelprof.capture.kernel import Work, fixed_amount
 from kernelprof.capture.labels import checked_name
 from kernelprof.capture.options import check_toolkit
 from kernelprof.common.errors import UsageError
+
+_AUTOTUNING_SECONDS = 0.1
 
 
 def checked_settings(
@@ -98,3 +102,13 @@ def bench(
     settings = checked_settings(toolkit, cache, max_seconds, precision, stream)
     case = make_case(fn, args, kwargs, name=name, setup=setup, bytes=bytes, flops=flops)
     return measure([case], settings)[0]
+
+
+def do_bench(fn: Callable[[], Any], quantiles: Sequence[float] | None = None) -> Any:
+    """A timer for Triton's autotuner: `triton.autotune(..., do_bench=kernelprof.do_bench)`.
+
+    It returns those quantiles of the call's time, or else the median, in milliseconds.
+    """
+    # The autotuner restores the inputs itself, so a setup that does nothing spares their copies.
+    samples = bench(fn, setup=lambda: None, max_seconds=_AUTOTUNING_SECONDS).samples_ns
+    return (np.quantile(samples, 0.5 if quantiles is None else quantiles) / 1e6).tolist()

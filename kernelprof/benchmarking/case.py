@@ -26,6 +26,10 @@ class Case:
         if self.setup:
             self.setup()
 
+    def run(self) -> Any:
+        self.prepare()
+        return self.call()
+
 
 class Reading(NamedTuple):
     """A time for each sample, NaN if it has none, and the work that made up those times."""

@@ -14,11 +14,13 @@ from kernelprof.benchmarking import intervals
 from kernelprof.benchmarking.causes import Side, causes
 from kernelprof.benchmarking.comparison import Comparison
 from kernelprof.benchmarking.intervals import Estimate
+from kernelprof.benchmarking.matching import can_be_matched, matched_ratio
 from kernelprof.benchmarking.subjects import Subject, benchmarks_of, kernels_of, pair
 
 #: How far two measurements of one thing may lie apart for reasons that no sample shows: another
 #: place in memory, another clock, and on a CPU other neighbours.
 INTERLEAVED_ALLOWANCE, GPU_ALLOWANCE, HOST_ALLOWANCE = 0.01, 0.02, 0.08
+MATCHED_ALLOWANCE = 0.03
 #: An interval that holds 1, and lies within this of it, means "same".
 SAME = 0.04
 #: The total has no interval if kernels without one take more of the time than this.
@@ -86,6 +88,10 @@ def _took_turns(old: Subject, new: Subject) -> bool:
     return bool(old.samples and new.samples and old.samples.run == new.samples.run)
 
 
+def _are_matched(old: Subject, new: Subject) -> bool:
+    return bool(old.samples and new.samples and can_be_matched(old.samples, new.samples))
+
+
 def _centre(subject: Subject, centre: intervals.Centre) -> float:
     times = subject.statistics
     return (times.median_ns if centre is np.median else times.mean_ns) or 0.0
@@ -96,6 +102,8 @@ def ratio(old: Subject, new: Subject, centre: intervals.Centre = np.median) -> E
         rounds = np.array(old.samples.rounds), np.array(new.samples.rounds)
         found = intervals.interleaved_ratio(old.times_ns, rounds[0], new.times_ns, rounds[1])
         allowance = INTERLEAVED_ALLOWANCE
+    elif old.samples and new.samples and _are_matched(old, new):
+        found, allowance = matched_ratio(old.samples, new.samples), MATCHED_ALLOWANCE
     else:
         # The interval may come from a sample of the times, but the ratio is of them all.
         found = intervals.separate_ratio(old.times_ns, new.times_ns, centre)
@@ -232,11 +240,21 @@ def _caveats(pairs: list[Pair], timed: list[Pair], changes: list[Change]) -> Ite
             "There is" if lacking == len(changes) else f"For {lacking:,} of the kernels there is"
         )
         yield f"{which} no interval, as a side has only one sample."
-    if any(
-        old.timer == "host" and not _took_turns(old, new) and change.verdict == "unsure"
+    apart = [
+        (_are_matched(old, new), change)
         for (old, new), change in zip(timed, changes, strict=True)
+        if old.timer == "host" and not _took_turns(old, new)
+    ]
+    if any(
+        matched and not math.isclose(it.ratio * it.before_ns, it.after_ns, rel_tol=SAME)
+        for matched, it in apart
     ):
         yield (
-            f"CPU times from separate runs cannot tell apart less than {HOST_ALLOWANCE:.0%}. For "
-            "smaller changes let the two take turns, with sweep() or compare(old_call, new_call)."
+            "The machine's speed differed between the runs. The ratio is of the samples that met "
+            "the same speed, and the medians are of all."
+        )
+    if any(not matched and change.verdict == "unsure" for matched, change in apart):
+        yield (
+            f"These CPU times from separate runs cannot tell apart less than {HOST_ALLOWANCE:.0%}. "
+            "For smaller changes let the two take turns, with compare(old_call, new_call)."
         )

@@ -1,7 +1,7 @@
 """Times calls on the CPU's clock."""
 
 import itertools
-import time
+from time import perf_counter_ns
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class HostTimer:
 
     def sample(self, case: Case) -> float:
         case.prepare()
-        call, clock = case.call, time.perf_counter_ns
+        call, clock = case.call, perf_counter_ns
         repeats = self._repeats.get(case, 1)
         calls = itertools.repeat(None, repeats)
         began = clock()

@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import gc
 import itertools
 import operator
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -20,6 +22,9 @@ _PIECES, _PIECE_BYTES = 32, 1024
 _MOST_STEPS, _MOST_ITEMS = 6, 64
 #: A list this short holds a program's counters and flags, and no data that takes time.
 _SHORT_LIST = 8
+_CACHED_FUNCTION = type(functools.cache(abs))
+#: The methods that run when an object is called.
+_CALLED = ("__call__", "forward")
 
 
 class _KeptArray:
@@ -85,25 +90,33 @@ def _parts(value: Any, names: set[str]) -> Iterable[Any]:
                 parts.append(cell.cell_contents)
         # Other modules' functions get their inputs as arguments.
         at_home = (p for p in parts if _module(p) in (None, value.__module__))
-        return [*at_home, *(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+        defaults = *(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()
+        return [*at_home, *defaults, *vars(value).values()]
+    if isinstance(value, _CACHED_FUNCTION):
+        return gc.get_referents(value)
     if isinstance(value, functools.partial):
         return [value.func, *value.args, *value.keywords.values()]
     if isinstance(value, MethodType | BuiltinMethodType):
         return [getattr(value, "__func__", None), value.__self__]
     if type(value) is Decorated:
         return [value.__wrapped__]
-    if isinstance(value, tuple | list | dict):
+    if isinstance(value, tuple | list | dict | deque):
         return itertools.islice(value.values() if isinstance(value, dict) else value, _MOST_ITEMS)
     if isinstance(value, ModuleType | type) or not type(value).__dictoffset__:
         return ()
-    return [part for name, part in getattr(value, "__dict__", {}).items() if name in names]
+    methods = [
+        it for name in _CALLED if type(it := getattr(type(value), name, None)) is FunctionType
+    ]
+    names.update(*(_names(method.__code__) for method in methods))
+    attributes = {**vars(type(value)), **getattr(value, "__dict__", {})}
+    return [*methods, *(part for name, part in attributes.items() if name in names)]
 
 
 def _module(value: Any) -> str | None:
     return value.__module__ if isinstance(value, FunctionType) else None
 
 
-def _data_of(call: Callable[[], Any]) -> Iterator[Memory | list[Any]]:
+def data_of(call: Callable[..., Any]) -> Iterator[Memory | list[Any]]:
     """Finds the data of a call among its arguments, its object and the variables that it names."""
     seen: dict[int, Any] = {}
     level: list[Any] = [call]
@@ -128,7 +141,10 @@ class Inputs:
         self._kept: dict[Memory | int, Kept] = {}
         self._room = MOST_KEPT_BYTES
         #: For each call.
-        self.used = [list(dict.fromkeys(self._keep(_data_of(call)))) for call in calls]
+        self.used = [self.add(call) for call in calls]
+
+    def add(self, call: Callable[[], Any]) -> list[Kept]:
+        return list(dict.fromkeys(self._keep(data_of(call))))
 
     def _keep(self, found: Iterable[Memory | list[Any]]) -> Iterator[Kept]:
         for data in found:

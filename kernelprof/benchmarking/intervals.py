@@ -138,20 +138,20 @@ def interleaved_ratio(
     if len(shared) < 2:
         return separate_ratio(before, after)
     first, second = (
-        _round_medians(_log(values), rounds, shared)
+        round_medians(_log(values), rounds, shared)
         for values, rounds in ((before, rounds_before), (after, rounds_after))
     )
-    batches = _batches(second - first, _middle_mean)
+    batches = _batches(second - first, middle_mean)
     reach = _reach(_variance_of_mean(batches), len(batches) - 1)
-    return Estimate(math.exp(_middle_mean(second - first)), reach)
+    return Estimate(math.exp(middle_mean(second - first)), reach)
 
 
-def _middle_mean(values: Array) -> float:
+def middle_mean(values: Array) -> float:
     """Averages the middle half. Unlike a median, it does not jump between a timer's ticks."""
     return float(np.sort(values)[len(values) // 4 : len(values) - len(values) // 4].mean())
 
 
-def _round_medians(values: Array, rounds: Array, wanted: Array) -> Array:
+def round_medians(values: Array, rounds: Array, wanted: Array) -> Array:
     kept = np.isin(rounds, wanted)
     values, rounds = values[kept], rounds[kept]
     ordered = values[np.lexsort((values, rounds))]

@@ -78,7 +78,9 @@ class Memory:
     def assign(self, values: Array) -> None:
         if self.type_name == BFLOAT16:
             values = values.astype("f4").view("u4") >> 16
-        content = self.read()  # a view has others' elements between its own
+        # A view may have others' elements between its own.
+        is_dense = self.size == math.prod(self.shape) * self._dtype.itemsize and all(self.strides)
+        content = np.empty(self.size, np.uint8) if is_dense else self.read()
         self._elements(content)[...] = values
         self.write(content)
 
@@ -86,6 +88,8 @@ class Memory:
 def _interface(array: Any) -> tuple[dict[str, Any], bool]:
     """Describes an array as NumPy's array interface does, and says whether it is on the GPU."""
     if hasattr(type(array), "data_ptr"):  # PyTorch's own refuses gradients and bfloat16
+        if array.is_conj() or array.is_neg():
+            raise ValueError("its memory does not hold its values")
         strides = tuple(stride * array.element_size() for stride in array.stride())
         described = {
             "data": (array.data_ptr(), False),

@@ -3,11 +3,12 @@
 import contextlib
 import time
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kernelprof import _core
 from kernelprof.benchmarking import intervals
 from kernelprof.benchmarking.benchmark import MOST_SAMPLES, Benchmark, Conditions, make_benchmark
 from kernelprof.benchmarking.case import Case, Reading, Timer
@@ -20,7 +21,7 @@ from kernelprof.benchmarking.inputs import Inputs
 from kernelprof.benchmarking.monitor import Monitor
 from kernelprof.benchmarking.restoring import restore_if_needed
 from kernelprof.capture import adapters
-from kernelprof.capture.driver import has_context
+from kernelprof.capture.driver import call, has_context
 from kernelprof.capture.options import Counters
 from kernelprof.capture.session import Session, Tracing
 from kernelprof.common.errors import ToolkitError, UsageError
@@ -33,6 +34,7 @@ _LEAST_SECONDS = {"host": 0.5, "cupti": 0.05, "event": 0.05}
 _WARM_UP_SECONDS = 0.025
 #: A case keeps its turn this long, or for one call.
 _TURN_SECONDS = 0.002
+_YARDSTICK_SHARE = 0.06
 
 
 @dataclass(frozen=True)
@@ -45,26 +47,50 @@ class Settings:
 
 
 def measure(
-    cases: Sequence[Case], settings: Settings, progress: Progress = lambda done, total: None
+    cases: Sequence[Case],
+    settings: Settings,
+    progress: Progress = lambda done, total: None,
+    before_round: Callable[[], None] = lambda: None,
 ) -> list[Benchmark]:
     """Each case gets `max_seconds`, not counting its first call, which may compile."""
     watched = [case for case in cases if not case.setup]
     inputs = Inputs(case.call for case in watched)
     for case in cases:
-        case.prepare()
-        case.call()
+        case.run()
     with contextlib.ExitStack() as resources:
-        run = _Run(list(cases), settings, resources)
+        run = Run(list(cases), settings, resources)
         changed = set(inputs.changed())
         for case, used in zip(watched, inputs.used, strict=True):
             own = [kept for kept in used if kept in changed]
             restore_if_needed(case, own, run.timers[case], settings.max_seconds)
         del inputs, changed  # the copies may be large
-        run.sample(progress)
-        return run.results()
+        run.sample(progress, before_round)
+        return run.results(cases)
 
 
-class _Run:
+def until_done(case: Case) -> Case:
+    """Makes a case whose host time lasts until the GPU has finished its work."""
+
+    def call_and_wait() -> None:
+        case.call()
+        call("cuCtxSynchronize")
+
+    return replace(case, call=call_and_wait, rounds=[], host_ns=[], notices=[])
+
+
+def _yardstick_for(round_seconds: float) -> tuple[float, float]:
+    """A long round went through many states of the machine, so the reading after it is long too."""
+    until = time.perf_counter() + _YARDSTICK_SHARE * round_seconds
+    readings = [_core.read_yardstick() for _ in range(2)]
+    while time.perf_counter() < until:
+        readings.append(_core.read_yardstick())
+    chain, wide = (max(round(intervals.middle_mean(it)), 1) for it in np.array(readings[1:]).T)
+    return chain, wide
+
+
+class Run:
+    """Gives each case a timer, and samples them in rounds."""
+
     def __init__(
         self, cases: list[Case], settings: Settings, resources: contextlib.ExitStack
     ) -> None:
@@ -72,6 +98,10 @@ class _Run:
         self._gpu: Gpu | None = None
         self._monitor: Monitor | None = None
         self._session: Session | None = None
+        self._shuffler = np.random.default_rng()
+        self.rounds = 0
+        self._yardstick: list[tuple[float, float]] = []
+        self.readings: dict[Case, Reading] = {}
         host: Timer = HostTimer()
         self.timers = dict.fromkeys(cases, host)
         if settings.toolkit != "host" and has_context():
@@ -150,49 +180,52 @@ class _Run:
             if factor:
                 case.notices.append(
                     Notice(
-                        "fallback",
+                        "tracing_overhead",
                         f"Tracing slowed a short kernel of many blocks by {factor - 1:.0%}, so "
-                        "events"
-                        'time the calls. For a split by kernel, pass toolkit="cupti".',
+                        'events time the calls. For a split by kernel, pass toolkit="cupti".',
                     )
                 )
 
-    def sample(self, progress: Progress) -> None:
+    def sample(self, progress: Progress, before_round: Callable[[], None]) -> None:
         budget = self._settings.max_seconds * len(self._cases)
         least = max(_LEAST_SECONDS[timer.name] for timer in self.timers.values()) * len(self._cases)
-        order, shuffler = list(self._cases), np.random.default_rng()
         began, next_look = time.perf_counter(), min(least, budget)
-        for number in range(MOST_SAMPLES):
-            shuffler.shuffle(order)
-            for case in order:
-                self._take_turn(case, number)
-            if self._monitor:
-                self._monitor.look()
+        while True:
+            before_round()
+            opened = time.perf_counter()
+            self.take_round(self._cases)
+            # Several cases have one another to go by.
+            if [timer.name for timer in self.timers.values()] == ["host"]:
+                self._yardstick.append(_yardstick_for(time.perf_counter() - opened))
             spent = time.perf_counter() - began
             progress(min(100, int(100 * spent / budget)), 100)
             # It does not begin a round that would end well past the budget.
-            is_over = spent + spent / (number + 1) / 2 >= budget
+            is_over = spent + spent / self.rounds / 2 >= budget
             is_over |= max(len(case.rounds) for case in self._cases) >= MOST_SAMPLES
             if is_over or spent >= next_look:
-                self._readings = self._read()
-                if is_over or all(map(self._is_steady, self._readings.values())):
+                self.read(self._cases)
+                if is_over or all(map(self._is_steady, self.readings.values())):
                     return
                 next_look = 1.5 * spent
 
-    def _take_turn(self, case: Case, number: int) -> None:
-        timer, until = self.timers[case], time.perf_counter() + _TURN_SECONDS
-        for _ in range(MOST_SAMPLES // 1000):
-            case.host_ns.append(timer.sample(case))
-            case.rounds.append(number)
-            if time.perf_counter() >= until:
-                break
+    def take_round(self, cases: Iterable[Case], turn_seconds: float = _TURN_SECONDS) -> None:
+        self._shuffler.shuffle(order := list(cases))
+        self.rounds += 1
+        for case in order:
+            timer, until = self.timers[case], time.perf_counter() + turn_seconds
+            for _ in range(MOST_SAMPLES // 1000):
+                case.host_ns.append(timer.sample(case))
+                case.rounds.append(self.rounds - 1)
+                if time.perf_counter() >= until:
+                    break
+        if self._monitor:
+            self._monitor.look()
 
-    def _read(self) -> dict[Case, Reading]:
-        readings: dict[Case, Reading] = {}
-        for timer in dict.fromkeys(self.timers.values()):
-            own = [case for case in self._cases if self.timers[case] is timer]
-            readings |= zip(own, timer.read(own), strict=True)
-        return readings
+    def read(self, cases: Sequence[Case]) -> None:
+        """Brings `readings` up to date. It must be given all that were sampled since the last."""
+        for timer in dict.fromkeys(self.timers[case] for case in cases):
+            own = [case for case in cases if self.timers[case] is timer]
+            self.readings |= zip(own, timer.read(own), strict=True)
 
     def _is_steady(self, reading: Reading) -> bool:
         samples = reading.samples_ns[~np.isnan(reading.samples_ns)]
@@ -200,9 +233,9 @@ class _Run:
             return False
         return (intervals.median(samples).reach or 0) <= self._settings.precision
 
-    def results(self) -> list[Benchmark]:
+    def results(self, cases: Iterable[Case]) -> list[Benchmark]:
         on_cpu = Conditions(uuid.uuid4().hex, self._settings.precision)
-        on_gpu = on_cpu
+        on_cpu = on_gpu = on_cpu._replace(yardstick_ns=tuple(self._yardstick))
         if self._gpu and self._monitor and self._session:
             on_gpu = on_cpu._replace(
                 cache=self._settings.cache,
@@ -214,10 +247,10 @@ class _Run:
         return [
             make_benchmark(
                 case,
-                timer.name,
-                self._readings[case],
-                self._is_steady(self._readings[case]),
-                on_cpu if timer.name == "host" else on_gpu,
+                self.timers[case].name,
+                self.readings[case],
+                self._is_steady(self.readings[case]),
+                on_cpu if self.timers[case].name == "host" else on_gpu,
             )
-            for case, timer in self.timers.items()
+            for case in cases
         ]

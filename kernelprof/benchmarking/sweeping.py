@@ -1,31 +1,32 @@
 """Several implementations over a grid of parameters."""
 
+import contextlib
 import functools
 import io
-import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TextIO, overload
 
 import numpy as np
 
-from kernelprof.benchmarking.agreement import Check, check_agreement, naming, on_host
 from kernelprof.benchmarking.benchmark import Benchmark
 from kernelprof.benchmarking.calls import checked_settings, make_case
 from kernelprof.benchmarking.case import Case
+from kernelprof.benchmarking.correctness.agreement import Agreement, Check
+from kernelprof.benchmarking.correctness.closeness import Tolerance
+from kernelprof.benchmarking.correctness.parts import on_host
+from kernelprof.benchmarking.grid import data_frame, grid, with_figures
 from kernelprof.benchmarking.sampling import measure
 from kernelprof.capture.kernel import Work
 from kernelprof.common import units
-from kernelprof.common.errors import UsageError, unknown_name
+from kernelprof.common.errors import MismatchError, UsageError, unknown_name
+from kernelprof.common.text import spelled
 from kernelprof.report.reportable import Reportable
 from kernelprof.report.terminal.console import console_for, print_prose, print_table
 from kernelprof.report.terminal.progress import ProgressLine
 
 if TYPE_CHECKING:
     from kernelprof.report.html.page import Budget, Page
-
-MOST_CASES = 10_000
 
 
 @dataclass(frozen=True)
@@ -76,22 +77,13 @@ class Sweep(Sequence[Row], Reportable):
         for row in self:
             figures = row.benchmark.to_dict()
             figures["ci_low_ns"], figures["ci_high_ns"] = figures.pop("ci_ns") or (None, None)
-            ours = {"implementation": row.implementation, **row.params}
-            for key, value in figures.items():
-                while key in ours:
-                    key = f"benchmark_{key}"
-                ours[key] = value
-            dicts.append(ours)
+            dicts.append(
+                with_figures({"implementation": row.implementation, **row.params}, figures)
+            )
         return dicts
 
     def to_pandas(self) -> Any:
-        try:
-            import pandas as pd
-        except ImportError:
-            raise UsageError(
-                "to_pandas needs pandas: install it, or kernelprof's all extra"
-            ) from None
-        return pd.DataFrame(self.to_dicts())
+        return data_frame(self.to_dicts())
 
     def summary(self, file: TextIO | None = None) -> None:
         """Print the table, to standard output unless `file` is given."""
@@ -154,6 +146,8 @@ def sweep(
     params: Mapping[str, Iterable[Any]] | None = None,
     check: Check = None,
     *,
+    rtol: float | None = None,
+    atol: float | None = None,
     setup: Callable[..., Any] | None = None,
     cache: str = "cold",
     max_seconds: float = 2,
@@ -167,19 +161,20 @@ def sweep(
 
     An implementation is given the parameters as keywords, and returns the call to time. So are
     `setup`, and `bytes` and `flops` if they are functions. With `check=True`, what the calls return
-    must be close to what the first implementation's does; or `check(first, other)` decides. The
-    other arguments are those of `bench`, with `max_seconds` for each row.
+    must be close to what the first implementation's does, or within `rtol` and `atol`; or
+    `check(first, other)` decides. The other arguments are those of `bench`, with `max_seconds` for
+    each row.
     """
     settings = checked_settings(toolkit, cache, max_seconds, precision, stream)
+    tolerance = Tolerance(rtol, atol)
     if not isinstance(implementations, Mapping) or not implementations:
         raise UsageError("give the implementations as a dict, from a name to a maker of the call")
     rows: list[tuple[str, dict[str, Any], Case]] = []
-    for point in _grid(params or {}, len(implementations)):
-        where = ", ".join(f"{name}={value}" for name, value in point.items())
-        cases = []
+    for point in grid(params or {}, len(implementations)):
+        where, cases = spelled(point), []
         for name, make in implementations.items():
             title = f"{name}[{where}]" if where else name
-            with naming(title):
+            with _naming(title):
                 if not callable(call := make(**point)):
                     raise UsageError(
                         f"{name} must return the call to time, not a {type(call).__name__}"
@@ -195,27 +190,33 @@ def sweep(
                 )
             rows.append((name, point, cases[-1]))
         if check:
-            check_agreement(cases, check)
+            _check_agreement(cases, check, tolerance)
     with ProgressLine("sweeping") as progress:
         results = measure([case for _, _, case in rows], settings, progress)
     return Sweep([Row(name, point, r) for (name, point, _), r in zip(rows, results, strict=True)])
+
+
+@contextlib.contextmanager
+def _naming(title: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"in the sweep's {title}")
+        raise
+
+
+def _check_agreement(cases: list[Case], check: Check, tolerance: Tolerance) -> None:
+    first, *others = cases
+    with _naming(first.name):
+        agreement = Agreement(first, check, tolerance, is_peer=True)
+    for other in others:
+        with _naming(other.name):
+            how = agreement.difference(other)
+        if how:
+            raise MismatchError(f"{other.name} does not agree with {first.name}: {how}")
 
 
 def _is_equal(first: Any, other: Any) -> bool:
     if hasattr(first, "shape") or hasattr(other, "shape"):
         return np.array_equal(on_host(first), on_host(other))
     return first is other or bool(first == other)
-
-
-def _grid(params: Mapping[str, Iterable[Any]], width: int) -> list[dict[str, Any]]:
-    if not isinstance(params, Mapping) or "implementation" in params:
-        raise UsageError('params must be a dict from names, but not "implementation", to lists')
-    axes = {}
-    for name, values in params.items():
-        is_list = isinstance(values, Iterable) and not isinstance(values, str)
-        axes[name] = list(itertools.islice(values, MOST_CASES + 1)) if is_list else []
-        if not axes[name]:
-            raise UsageError(f"the parameter {name} needs a list of values, not {values!r}")
-    if width * math.prod(map(len, axes.values())) > MOST_CASES:
-        raise UsageError(f"a sweep may have at most {MOST_CASES:,} rows")
-    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]

@@ -9,7 +9,7 @@ import re
 import resource
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from kernelprof.common.errors import UsageError
@@ -61,6 +61,11 @@ class _Witness:
                 self._process.kill()
 
 
+def tie_to_parent() -> Callable[[], object]:
+    """Returns what a child calls before it starts, so that it is killed if its parent ends."""
+    return functools.partial(ctypes.CDLL(None).prctl, _SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+
+
 class Relay:
     """Holds signals from its construction until `release`, and passes them to the command."""
 
@@ -72,10 +77,10 @@ class Relay:
         if early := signal.sigpending() & {signal.SIGINT, signal.SIGTERM}:
             return -int(early.pop())
         reaping = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        prctl = ctypes.CDLL(None).prctl
+        tie = tie_to_parent()
 
         def prepare() -> None:
-            prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)  # the one that we cannot pass on
+            tie()  # SIGKILL is the one signal that we cannot pass on
             signal.signal(signal.SIGCHLD, reaping)
             signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 

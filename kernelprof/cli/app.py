@@ -27,6 +27,7 @@ _COMMANDS = {
     "lines": "Show the source lines at which warps were seen, and those that made them wait. It "
     "needs no GPU.",
     "diff": "Say whether each kernel got faster or slower, and why. It needs no GPU.",
+    "check": "Say whether a rewrite of a function is still right, and whether it is faster.",
     "query": "Run SQL over the tables of profiles. It needs no GPU.",
     "inspect": "Compile a kernel, and point at the lines that will make it slow. It needs no GPU.",
     "report": "Write a profile, or a comparison of two, as one HTML file that needs no network.",
@@ -38,7 +39,7 @@ _COMMANDS = {
 }
 
 #: These say first that there is no native core, if there is none.
-_RECORDING = ("run", "cpu")
+_RECORDING = ("run", "cpu", "check")
 _OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 

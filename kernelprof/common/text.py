@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections.abc import Mapping
 
 PROSE_WIDTH = 100
 
@@ -35,3 +36,7 @@ def wrap(text: str, width: int, margin: str) -> list[str]:
         break_long_words=False,
         break_on_hyphens=False,
     )
+
+
+def spelled(params: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in params.items())

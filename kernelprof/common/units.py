@@ -1,5 +1,7 @@
 """Figures as people read them. Prefixes are decimal: a GB is 10^9 bytes."""
 
+import math
+
 ABSENT = "-"
 
 
@@ -37,3 +39,22 @@ def number(value: float) -> str:
 
 def counted(count: int, one: str, many: str) -> str:
     return f"{count:,} {one if count == 1 else many}"
+
+
+def factor(ratio: float) -> str:
+    """Puts a time after over the time before into words, such as "12.2 times faster"."""
+    if not 0 < ratio < math.inf:
+        return "far slower" if ratio else "far faster"
+    times, way = (ratio, "slower") if ratio >= 1 else (1 / ratio, "faster")
+    return f"{times:,.{2 if times < 10 else 1 if times < 100 else 0}f} times {way}"
+
+
+def ratio_interval(bounds: tuple[float, float] | None) -> str:
+    """An interval whose ends lie a factor of a hundred apart tells nothing, and is not spelled."""
+    if bounds is None:
+        return ABSENT
+    if not bounds[1] < 100 * bounds[0]:
+        return "too wide to tell"
+    return " to ".join(
+        f"{end:.3f}" if 0.1 <= end < 10 else f"{end:#.3g}".rstrip(".") for end in bounds
+    )

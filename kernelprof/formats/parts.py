@@ -108,6 +108,7 @@ def merge_facts(parts: Sequence[Recording]) -> Recording:
         complete=all(part.complete for part in parts),
         origin_ns=min(origins, default=None),
         benchmarks=tuple(samples for part in parts for samples in part.benchmarks),
+        tuning=next((part.tuning for part in parts if part.tuning), ()),
         unobtainable_metrics=distinct("unobtainable_metrics"),
         sources={name: place for part in parts for name, place in part.sources.items()},
         languages={name: which for part in parts for name, which in part.languages.items()},

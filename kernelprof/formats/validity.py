@@ -168,4 +168,6 @@ def _check_samples(samples: Samples) -> None:
     times, rounds = np.array(samples.times_ns, float), np.array(samples.rounds, np.int64)
     holds = len(times) == len(rounds) > 0 and ((times >= 0) & (times <= MOST_TOTAL)).all()
     _require(holds and samples.timer in TIMERS, f"the benchmark {samples.name!r}")
+    yardstick = np.array(samples.yardstick_ns, float)
+    _require(bool(((yardstick > 0) & (yardstick <= MOST_TOTAL)).all()), "a benchmark's yardstick")
     _require(_is_within(samples.clock_mhz or 0, 0, MOST_TOTAL), "a benchmark's clock")

@@ -37,6 +37,8 @@ Code = Literal[
     "shared_gpu",
     "not_watched",
     "inputs_changed",
+    "tracing_overhead",
+    "unchecked",
     # Text from a version 1 file that none of the above fits.
     "other",
 ]

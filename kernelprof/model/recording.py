@@ -15,6 +15,7 @@ from kernelprof.model.device import Device
 from kernelprof.model.language import Language
 from kernelprof.model.notice import Notice
 from kernelprof.model.samples import Samples
+from kernelprof.model.tuning import Candidate
 from kernelprof.model.vocabulary import Timer
 
 TIMERS: tuple[str, ...] = get_args(Timer)
@@ -269,6 +270,8 @@ class Recording:
     #: The Unix time at which recording began.
     origin_ns: int | None = None
     benchmarks: tuple[Samples, ...] = ()
+    #: The candidates of a search over parameters, best first.
+    tuning: tuple[Candidate, ...] = ()
     #: Prefixes of the metrics that this source can never give, so that nobody is told to get them.
     unobtainable_metrics: tuple[str, ...] = ()
     #: File and line of each decorated kernel, by name.

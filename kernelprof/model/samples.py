@@ -17,3 +17,5 @@ class Samples:
     times_ns: list[float]
     rounds: list[int]
     clock_mhz: int | None = None
+    #: For a CPU function, what the yardstick's chain and its wide loop took after each round.
+    yardstick_ns: tuple[tuple[float, float], ...] = ()

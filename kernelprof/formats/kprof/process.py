@@ -14,6 +14,7 @@ from kernelprof.model.language import LANGUAGES
 from kernelprof.model.notice import Notice
 from kernelprof.model.recording import Recording
 from kernelprof.model.samples import Samples
+from kernelprof.model.tuning import Candidate
 from kernelprof.model.vocabulary import Timer
 
 
@@ -37,6 +38,7 @@ class ProcessFacts(msgspec.Struct, frozen=True, kw_only=True):
     dropped_records: int = 0
     origin_ns: int | None = None
     benchmarks: tuple[Samples, ...] = ()
+    tuning: tuple[Candidate, ...] = ()
     unobtainable_metrics: tuple[str, ...] = ()
     sources: dict[str, tuple[str, int]] = {}
     #: A later release may know more languages than this one.

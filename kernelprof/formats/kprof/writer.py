@@ -143,7 +143,7 @@ def _write_all(recording: Recording, folder: Path) -> None:
     processes = split_by_place(recording) or {Place(): recording}
     for index, (place, part) in enumerate(processes.items()):
         if index:  # what is said of the whole is said once
-            part = replace(part, notices=(), dropped_records=0, benchmarks=())
+            part = replace(part, notices=(), dropped_records=0, benchmarks=(), tuning=())
             part = replace(part, sources={}, languages={}, compiled={}, cpu=None)
         write_process(folder, f"{layout.MAIN_RUN}.{index:05}", place, [part])
     layout.write_manifest(

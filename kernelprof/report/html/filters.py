@@ -64,6 +64,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "size": units.size,
     "rate": lambda per_second, unit: units.rate(per_second, 1e9, unit),
     "share": units.share,
+    "ratio_interval": units.ratio_interval,
     "line_share": lines.percent,
     "counted": units.counted,
     "number": lambda value: units.ABSENT if value is None else units.number(value),

@@ -18,6 +18,7 @@ from kernelprof.report.html import charts, measured_source, trust
 from kernelprof.report.html.callers_view import callers_view
 from kernelprof.report.html.kernel_view import KernelViews, how_to_collect
 from kernelprof.report.html.page import Budget, Page
+from kernelprof.report.html.result_pages import tuning_page
 from kernelprof.report.terminal.cpu import detail_text, splits, verdict_text
 from kernelprof.rules import loads
 from kernelprof.rules.advice import Advice
@@ -63,6 +64,8 @@ def profile_page(
 ) -> Page:
     """A benchmark adds its own `figures`, each with a label, and its `declared` work."""
     recording = analysis.facts
+    if recording.tuning:
+        return tuning_page(recording, budget)
     # Between a benchmark's calls lies our own work, so its timeline would mislead.
     advice = advise(analysis, timeline=not recording.benchmarks)
     found = None if recording.benchmarks else tracks(analysis, budget.intervals, budget.tracks)

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 from kernelprof.analysis.comparison import Comparison
 from kernelprof.common.text import printable
+from kernelprof.model.recording import Recording
 from kernelprof.report.html.page import Budget, Page
+from kernelprof.report.tuning import conclusion
 
 _MOST_PLOTTED = 25
 
@@ -21,8 +23,8 @@ class SweepRow(NamedTuple):
     converged: bool
     #: Its time over the least at these parameters.
     of_fastest: float
-    bytes_per_second: float | None
-    flops_per_second: float | None
+    bytes_per_second: float | None = None
+    flops_per_second: float | None = None
 
 
 def comparison_page(
@@ -62,7 +64,7 @@ def _axis(name: str, rows: Sequence[SweepRow]) -> dict[str, Any]:
     }
 
 
-def sweep_page(rows: Sequence[SweepRow], warnings: Sequence[str], budget: Budget) -> Page:
+def _chart(rows: Sequence[SweepRow]) -> dict[str, Any]:
     names = list(rows[0].params)
     mixed = len({row.timer == "host" for row in rows}) > 1
     points = [
@@ -74,7 +76,32 @@ def sweep_page(rows: Sequence[SweepRow], warnings: Sequence[str], budget: Budget
         }
         for row in rows
     ]
-    data = {"sweep": {"axes": [_axis(name, rows) for name in names], "rows": points}}
+    return {"sweep": {"axes": [_axis(name, rows) for name in names], "rows": points}}
+
+
+def sweep_page(rows: Sequence[SweepRow], warnings: Sequence[str], budget: Budget) -> Page:
+    names = list(rows[0].params)
     context = {"rows": rows, "names": names, "warnings": warnings, "budget": budget}
     title = f"Sweep over {', '.join(map(str, names))}" if names else "Sweep"
-    return Page("sweep.html", title, context, data, has_charts=True)
+    return Page("sweep.html", title, context, _chart(rows), has_charts=True)
+
+
+def tuning_page(recording: Recording, budget: Budget) -> Page:
+    """The best comes first, so the chart opens with the other parameters held at its values."""
+    candidates = recording.tuning
+    timed = [it for it in candidates if it.ratio is not None]
+    names = list(candidates[0].params)
+    context = {
+        "conclusion": conclusion(candidates),
+        "timed": timed,
+        "left_out": [it for it in candidates if it.ratio is None],
+        "names": names,
+        "warnings": recording.warnings,
+        "budget": budget,
+    }
+    rows = [
+        SweepRow("time", it.params, str(it.timer), it.median_ns or 0, it.ci_ns, True, it.ratio or 1)
+        for it in timed
+    ]
+    title = f"Tuning of {', '.join(map(str, names))}" if names else "Tuning"
+    return Page("tuning.html", title, context, _chart(rows) if rows else {}, bool(rows))

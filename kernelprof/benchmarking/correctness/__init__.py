@@ -1,0 +1,1 @@
+"""Whether a call computes what its reference does."""
