@@ -46,6 +46,8 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python tests/standin/run.py $(BIN)/python benchmarks/streaming.py
 	$(BIN)/python tests/standin/run.py $(BIN)/python benchmarks/stacks.py $(if $(RELEASED),--released $(RELEASED))
 	$(BIN)/python benchmarks/verdicts.py $(TRACES)
+	$(BIN)/python benchmarks/gate.py
+	$(BIN)/python benchmarks/tuning.py $(TRACES)
 	$(BIN)/python benchmarks/inspection.py
 	$(BIN)/python benchmarks/cpu.py
 	$(BIN)/python benchmarks/report.py

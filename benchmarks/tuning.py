@@ -29,7 +29,7 @@ RANDOM = np.random.default_rng(0)
 
 
 @numba.njit
-def transpose(a, out, rows, columns):
+def transpose(a: np.ndarray, out: np.ndarray, rows: int, columns: int) -> None:
     for top in range(0, len(a), rows):
         for left in range(0, len(a), columns):
             for i in range(top, min(top + rows, len(a))):
@@ -38,7 +38,7 @@ def transpose(a, out, rows, columns):
 
 
 @numba.njit(fastmath=True)
-def product(a, b, out, depth, width):
+def product(a: np.ndarray, b: np.ndarray, out: np.ndarray, depth: int, width: int) -> None:
     out[:] = 0
     for first in range(0, len(a), depth):
         for left in range(0, len(a), width):

@@ -253,8 +253,8 @@ def _caveats(pairs: list[Pair], timed: list[Pair], changes: list[Change]) -> Ite
             "The machine's speed differed between the runs. The ratio is of the samples that met "
             "the same speed, and the medians are of all."
         )
-    if any(not matched and change.verdict == "unsure" for matched, change in apart):
+    if any(change.verdict == "unsure" for _, change in apart):
         yield (
-            f"These CPU times from separate runs cannot tell apart less than {HOST_ALLOWANCE:.0%}. "
-            "For smaller changes let the two take turns, with compare(old_call, new_call)."
+            "CPU times from separate runs show only larger changes. For small ones let the two "
+            "take turns, with sweep() or compare(old_call, new_call)."
         )

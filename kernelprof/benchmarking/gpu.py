@@ -5,8 +5,8 @@ import uuid
 from functools import cached_property
 from typing import Any
 
-from kernelprof.capture import survey
-from kernelprof.capture.driver import call
+from kernelprof.capture import adapters, survey
+from kernelprof.capture.driver import call, has_context
 from kernelprof.common.errors import ToolkitError
 
 # FP32 lanes of a multiprocessor: Volta, Turing and GA100 have half as many as later chips.
@@ -52,3 +52,24 @@ class Gpu:
 
     def wait(self) -> None:
         call("cuCtxSynchronize")
+
+
+def wait_for_gpu() -> None:
+    if has_context():
+        call("cuCtxSynchronize")
+
+
+def is_gpu_usable() -> bool:
+    """A fault in a kernel, such as a stray access, ends the process's use of the GPU."""
+    try:
+        wait_for_gpu()
+    except ToolkitError:
+        return False
+    return True
+
+
+def current_stream() -> int:
+    # A framework that is imported but cannot start has launched nothing.
+    with contextlib.suppress(Exception):
+        return (has_context() and adapters.region_stream()) or 0
+    return 0

@@ -15,12 +15,11 @@ from kernelprof.benchmarking.case import Case, Reading, Timer
 from kernelprof.benchmarking.cross_check import is_worth_checking, slowdown
 from kernelprof.benchmarking.cupti_timer import CuptiTimer
 from kernelprof.benchmarking.event_timer import EventTimer
-from kernelprof.benchmarking.gpu import Gpu
+from kernelprof.benchmarking.gpu import Gpu, current_stream
 from kernelprof.benchmarking.host_timer import HostTimer
 from kernelprof.benchmarking.inputs import Inputs
 from kernelprof.benchmarking.monitor import Monitor
 from kernelprof.benchmarking.restoring import restore_if_needed
-from kernelprof.capture import adapters
 from kernelprof.capture.driver import call, has_context
 from kernelprof.capture.options import Counters
 from kernelprof.capture.session import Session, Tracing
@@ -34,7 +33,7 @@ _LEAST_SECONDS = {"host": 0.5, "cupti": 0.05, "event": 0.05}
 _WARM_UP_SECONDS = 0.025
 #: A case keeps its turn this long, or for one call.
 _TURN_SECONDS = 0.002
-_YARDSTICK_SHARE = 0.06
+_YARDSTICK_SHARE, _MOST_READINGS = 0.06, 200
 
 
 @dataclass(frozen=True)
@@ -80,11 +79,9 @@ def until_done(case: Case) -> Case:
 
 def _yardstick_for(round_seconds: float) -> tuple[float, float]:
     """A long round went through many states of the machine, so the reading after it is long too."""
-    until = time.perf_counter() + _YARDSTICK_SHARE * round_seconds
-    readings = [_core.read_yardstick() for _ in range(2)]
-    while time.perf_counter() < until:
-        readings.append(_core.read_yardstick())
-    chain, wide = (max(round(intervals.middle_mean(it)), 1) for it in np.array(readings[1:]).T)
+    count = int(1e9 * _YARDSTICK_SHARE * round_seconds / max(sum(_core.read_yardstick()), 1))
+    readings = [_core.read_yardstick() for _ in range(min(max(count - 1, 1), _MOST_READINGS))]
+    chain, wide = (max(round(intervals.middle_mean(it)), 1) for it in np.array(readings).T)
     return chain, wide
 
 
@@ -128,11 +125,7 @@ class Run:
             return CuptiTimer(self._session, gpu, cold)
         self._session.stop()  # its own events around decorated kernels would be timed too
         stream = self._settings.stream
-        if stream is None:
-            # A framework that is imported but cannot start has launched nothing.
-            with contextlib.suppress(Exception):
-                stream = adapters.region_stream()
-        return EventTimer(gpu, cold, stream or 0)
+        return EventTimer(gpu, cold, current_stream() if stream is None else stream)
 
     def _assign(self, timer: Timer, gpu: Gpu) -> dict[Case, Reading]:
         """Gives `timer` to the cases that it sees GPU work in, and returns their readings."""

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelprof.benchmarking import intervals
+from kernelprof.benchmarking import gpu, intervals
 from kernelprof.benchmarking.calls import checked_settings, make_case
-from kernelprof.benchmarking.correctness import stragglers
 from kernelprof.benchmarking.correctness.agreement import Agreement
 from kernelprof.benchmarking.correctness.closeness import Tolerance
 from kernelprof.benchmarking.correctness.problem import described
@@ -81,7 +80,7 @@ def tune(
         except KeyboardInterrupt:
             search.cut_short("It was interrupted")
         except ToolkitError:
-            if stragglers.is_gpu_usable():
+            if gpu.is_gpu_usable():
                 raise
             search.cut_short("A kernel's fault left the GPU unusable in this process")
         return search.result()
@@ -117,7 +116,7 @@ class _Search:
                 return
             entry.reason = self._admit(entry, make_call, setup)
             if entry.reason:
-                stragglers.wait_for_gpu()  # it raises if the GPU is lost
+                gpu.wait_for_gpu()  # it raises if the GPU is lost
 
     def _admit(self, entry: Entry, make_call: Callable[..., Any], setup: Any) -> str | None:
         """Makes a candidate, tries it and times one call. Returns the reason if it is rejected."""
@@ -133,14 +132,14 @@ class _Search:
         try:
             with inspecting_launches(call):
                 case.run()
-            stragglers.wait_for_gpu()
+            gpu.wait_for_gpu()
             (restore := restorer(changed := [it for it in kept if it.has_changed()]))()
             if self.agreement and (how := self.agreement.difference(case)):
                 return f"it is wrong: {how}"
             case.prepare()
             began = time.perf_counter()
             case.call()
-            stragglers.wait_for_gpu()
+            gpu.wait_for_gpu()
             seconds = time.perf_counter() - began
             restore()
         except CannotLaunchError as error:

@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pytest
 from support import MS, US, command, standin, warned
-from support.gpu import SOURCE, cu, lasting
+from support.gpu import SOURCE, OnGpu, cu, lasting
 
 import kernelprof as kp
 
@@ -108,26 +108,6 @@ def test_a_cuda_core_kernel_is_named_by_its_handle(gpu):
         call(first), call(twin)
     assert [(r.name, r.bytes) for r in p.records] == [("wait", 8), ("spin", None)]
     assert kp.bench(call, (first,), **QUICK).kernels[0].name == "wait"
-
-
-class OnGpu:
-    """Bytes on the device."""
-
-    def __init__(self, size, value):
-        self.size, self.address = size, int(cu("cuMemAlloc", size))
-        self.fill(value)
-
-    @property
-    def __cuda_array_interface__(self):
-        return {"shape": (self.size,), "typestr": "|u1", "data": (self.address, False)}
-
-    def fill(self, value, count=None):
-        cu("cuMemsetD8", self.address, value, count or self.size)
-        return self
-
-    def first(self):
-        cu("cuMemcpyDtoH", (byte := np.zeros(1, "u1")), self.address, 1)
-        return byte[0]
 
 
 def test_inputs_on_the_gpu_are_restored_if_the_time_depends_on_them(gpu):

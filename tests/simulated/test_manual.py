@@ -28,6 +28,13 @@ PLACEHOLDERS = {
     ".kprof --match naive=tiled": ".kprof --match spin=spin",
 }
 PROGRAM = "from support.gpu import Gpu\ngpu = Gpu()\nfor _ in range(20):\n    gpu.spin(1000)\n"
+REWRITE = """
+import random
+
+def inputs(): return random.randrange(10**4, 10**5)
+def reference(n): return sum(range(n))
+def candidate(n): return n * (n - 1) // 2
+"""
 KERNELS = """
 from numba import cuda
 
@@ -60,6 +67,7 @@ def workplace(data, tmp_path_factory):
     (folder / "script.py").write_text(PROGRAM)
     (folder / "train.py").write_text(PROGRAM)
     (folder / "preprocess.py").write_text("")
+    (folder / "rewrite.py").write_text(REWRITE)
     (folder / "kernels.py").write_text(KERNELS)
     (folder / "kernels.cu").write_text("__global__ void fill(float* x) { x[0] = 1; }")
     shutil.copy(data / "ncu/rtx3080-sgemm-vs-cublas-full.ncu-rep", folder / "report.ncu-rep")

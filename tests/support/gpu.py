@@ -137,3 +137,23 @@ def compile_kernels(architecture):
     cubin = bytes(checked(nvrtc.nvrtcGetCUBINSize(program)))
     checked(nvrtc.nvrtcGetCUBIN(program, cubin))
     return cubin
+
+
+class OnGpu:
+    """Bytes on the device."""
+
+    def __init__(self, size, value):
+        self.size, self.address = size, int(cu("cuMemAlloc", size))
+        self.fill(value)
+
+    @property
+    def __cuda_array_interface__(self):
+        return {"shape": (self.size,), "typestr": "|u1", "data": (self.address, False)}
+
+    def fill(self, value, count=None):
+        cu("cuMemsetD8", self.address, value, count or self.size)
+        return self
+
+    def first(self):
+        cu("cuMemcpyDtoH", (byte := bytearray(1)), self.address, 1)
+        return byte[0]

@@ -1,6 +1,7 @@
 """`bench` and `sweep` on CPU functions, and on a clock that the test drives."""
 
 import itertools
+import json
 import time
 
 import numpy as np
@@ -22,6 +23,8 @@ class Clock:
     def perf_counter_ns(self):
         return self.now
 
+    yardstick = (20_000, 20_000)
+
     def perf_counter(self):
         return self.now / 1e9
 
@@ -29,8 +32,10 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     made = Clock()
-    for module in ("sampling", "host_timer", "restoring"):
+    for module in ("sampling", "restoring"):
         monkeypatch.setattr(f"kernelprof.benchmarking.{module}.time", made)
+    monkeypatch.setattr("kernelprof.benchmarking.host_timer.perf_counter_ns", made.perf_counter_ns)
+    monkeypatch.setattr("kernelprof._core.read_yardstick", lambda: made.yardstick)
     return made
 
 
@@ -228,3 +233,42 @@ def test_the_gate_kernel_assembles(architecture):
     )
     nvjitlink.complete(linker)
     assert nvjitlink.get_linked_cubin_size(linker) > 0
+
+
+def on_a_shared_core(clock, shared, ns):
+    """Benchmarks a call that takes half as long again while another thread shares its core."""
+    random = np.random.default_rng(ns)
+
+    def call():
+        if random.random() < 0.1:
+            clock.yardstick = (20_000, 40_000 if random.random() < shared else 20_000)
+        clock.spend(round(ns * (1.5 if clock.yardstick[1] > 20_000 else 1)))
+
+    clock.yardstick = (20_000, 40_000 if shared > 0.5 else 20_000)
+    return kp.bench(call, precision=1e-9)
+
+
+@pytest.mark.parametrize(("ns", "verdict"), [(MS, "same"), (11 * MS // 10, "slower")])
+@pytest.mark.parametrize("shares", [(0.2, 0.8), (0.8, 0.2)])
+def test_separate_runs_are_compared_where_the_machine_was_alike(
+    clock, tmp_path, shares, ns, verdict
+):
+    on_a_shared_core(clock, shares[0], MS).save(tmp_path / "before")
+    comparison = kp.compare(tmp_path / "before", on_a_shared_core(clock, shares[1], ns))
+    [change] = comparison
+    assert (change.verdict, change.ratio) == (verdict, pytest.approx(ns / MS))
+    assert warned(comparison, "speed differed between the runs")
+
+
+def test_runs_that_never_met_the_same_machine_fail_no_gate(clock):
+    comparison = kp.compare(on_a_shared_core(clock, 0, MS), on_a_shared_core(clock, 1, MS))
+    assert comparison.kernels[0].verdict == "unsure" and comparison.gate("5%")
+
+
+def test_a_baseline_without_a_yardstick_still_compares(clock, tmp_path):
+    on_a_shared_core(clock, 0, MS).save(tmp_path / "old")
+    [file] = tmp_path.glob("old/processes/*.json")
+    del (facts := json.loads(file.read_text()))["benchmarks"][0]["yardstick_ns"]
+    file.write_text(json.dumps(facts))
+    [change] = kp.compare(tmp_path / "old", on_a_shared_core(clock, 0, 12 * MS // 10))
+    assert (change.verdict, change.ci_low) == ("slower", pytest.approx(1.2 / np.exp(0.08)))

@@ -15,7 +15,8 @@ TESTS = """
         now = 0
         def perf_counter_ns(): return Clock.now
         def perf_counter(): return Clock.now / 1e9
-    host_timer.time = sampling.time = Clock
+    sampling.time, host_timer.perf_counter_ns = Clock, Clock.perf_counter_ns
+    sampling._core.read_yardstick = lambda: (20_000, 20_000)
 
     def spend(ns):
         Clock.now += ns

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelprof.benchmarking import gpu
 from kernelprof.benchmarking.correctness import precision, remembering, stragglers
 from kernelprof.benchmarking.correctness.arguments import Arguments
 from kernelprof.benchmarking.correctness.closeness import Tolerance
@@ -58,7 +59,7 @@ class Examination:
         self._announce("inputs")
         try:
             made = self._inputs()
-            stragglers.wait_for_gpu()
+            gpu.wait_for_gpu()
         except Exception as error:
             raise UsageError(f"inputs() raised {described(error)}") from error
         return Arguments(made, self.reference.function)
@@ -168,7 +169,7 @@ class Examination:
         except UnfitError:
             return False
         except Refuted as refuted:
-            if (problems := refuted.problems)[0].code != "raises" or not stragglers.is_gpu_usable():
+            if (problems := refuted.problems)[0].code != "raises" or not gpu.is_gpu_usable():
                 raise
         if problems:
             self.warnings.append(

@@ -7,9 +7,7 @@ import traceback
 from pathlib import PurePath
 from types import CodeType
 
-from kernelprof.capture import adapters
 from kernelprof.capture.driver import call, has_context
-from kernelprof.common.errors import ToolkitError
 
 _GRACE_SECONDS, _PATIENCE_SECONDS = 0.02, 1.0
 #: Beyond what it takes to ask an idle GPU.
@@ -51,24 +49,6 @@ class Threads:
             time.sleep(_GRACE_SECONDS)
         # An older thread may be busy with the program's own affairs.
         return any(thread not in known for thread, _ in begun)
-
-
-def wait_for_gpu() -> None:
-    if has_context():
-        call("cuCtxSynchronize")
-
-
-def is_gpu_usable() -> bool:
-    """A fault in a kernel, such as a stray access, ends the process's use of the GPU."""
-    try:
-        wait_for_gpu()
-    except ToolkitError:
-        return False
-    return True
-
-
-def current_stream() -> int:
-    return (has_context() and adapters.region_stream()) or 0
 
 
 def outlasts(stream: int) -> bool:

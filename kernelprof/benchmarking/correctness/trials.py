@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelprof.benchmarking import gpu
 from kernelprof.benchmarking.correctness import stragglers
 from kernelprof.benchmarking.correctness.agreement import is_all_nan
 from kernelprof.benchmarking.correctness.arguments import Arguments
@@ -68,7 +69,7 @@ class Side:
 
     def run(self, arguments: Arguments, contents: Parts) -> Outcome:
         self.begin(arguments, contents)
-        stream, began = stragglers.current_stream(), time.perf_counter()
+        stream, began = gpu.current_stream(), time.perf_counter()
         returned = self.function(*arguments.args, **arguments.kwargs)
         self.left_streams.append(stragglers.outlasts(stream))
         ended = time.perf_counter()
@@ -119,7 +120,7 @@ class Trial:
                 self._candidate.left_threads.append(threads.settle())
                 refute_if_still_written(found, arguments)
         except Refuted as refuted:
-            if refuted.problems[0].code == "raises" and stragglers.is_gpu_usable():
+            if refuted.problems[0].code == "raises" and gpu.is_gpu_usable():
                 with blaming(self._reference):  # the inputs may be at fault
                     self._reference.run(arguments, self.contents)
             raise
