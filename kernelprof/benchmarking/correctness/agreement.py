@@ -108,7 +108,9 @@ class Agreement:
 
     def _judged(self, other: _Result, owed: dict[Path, Array]) -> str | None:
         def revealed(path: Path, values: Any) -> Any:
-            return np.where(owed[path], other.outputs[path].poison, values) if path in owed else values
+            return (
+                np.where(owed[path], other.outputs[path].poison, values) if path in owed else values
+            )
 
         if callable(self._check):
             verdict = self._check(self._first.value, mapped(other.value, revealed))

@@ -45,7 +45,7 @@ class Problem:
         return replace(self, code=code, message=f"{cause}: {self.message}")
 
 
-class Refuted(Exception):  # noqa: N818
+class Refuted(Exception):
     """Ends the examination of a candidate."""
 
     def __init__(self, *problems: Problem) -> None:
