@@ -1,14 +1,16 @@
 """How often `tune` finds the best, and in what time against equal shares: tuning.py [TRACES]
 
-A long sweep says which candidates lie within 2% of the best. The peer gives every candidate the
-same time, in turns, and takes the lowest median; it is replayed on the sweep's own rounds, with the
-least time that is right in 95% of runs. Neither side's time includes compiling.
+A long sweep says which candidates lie within 2% of the best. A peer gives every candidate the same
+time and takes the lowest median: one after the other, as autotuners do, or in turns. It is replayed
+on the sweep's own rounds, and is told the least time that is right in 95% of runs, which no user
+knows. Neither side's time includes compiling.
 
 On series of launches from traces, each candidate of a CPU field has its true time and the noise of
 a series, and both sides are replayed.
 """
 
 import argparse
+import functools
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,9 +20,9 @@ import numpy as np
 from verdicts import LEAST_FOR_TURNS, launch_series
 
 import kernelprof as kp
+from kernelprof.analysis.intervals import middle_mean, round_medians
 from kernelprof.benchmarking.calls import checked_settings, make_case
 from kernelprof.benchmarking.grid import grid
-from kernelprof.benchmarking.intervals import middle_mean, round_medians
 from kernelprof.benchmarking.racing import Race
 from kernelprof.benchmarking.sampling import measure
 
@@ -92,6 +94,17 @@ def window(turns: np.ndarray, rounds: int) -> np.ndarray:
     return turns.take(RANDOM.integers(turns.shape[1]) + np.arange(rounds), axis=1, mode="wrap")
 
 
+def one_by_one(draw: Callable[[int], np.ndarray]) -> Callable[[int], np.ndarray]:
+    """Each candidate meets the machine at another time."""
+
+    def apart(rounds: int) -> np.ndarray:
+        turns = draw(4 * rounds + 100)
+        starts = RANDOM.integers(turns.shape[1] - rounds, size=(len(turns), 1))
+        return np.take_along_axis(turns, starts + np.arange(rounds), axis=1)
+
+    return apart
+
+
 def peer_ns(draw: Callable[[int], np.ndarray], true: np.ndarray, most: int) -> tuple[float, bool]:
     """The least time with which equal shares are right often enough, and whether any is."""
     for rounds in np.unique(np.geomspace(1, most, 30).astype(int)):
@@ -121,16 +134,22 @@ def replayed(turns: np.ndarray) -> tuple[int, float]:
 
 
 def report(
-    what: str, true: np.ndarray, runs: list[tuple[int, float]], peer: tuple[float, bool]
+    what: str, true: np.ndarray, runs: list[tuple[int, float]], draw: Callable, most: int
 ) -> None:
     picks, times = zip(*runs, strict=True)
-    rate, share = np.mean(true[list(picks)] <= WITHIN * true.min()), np.mean(times) / peer[0]
+    behind, spent = true[list(picks)] / true.min(), np.mean(times)
+    rate = np.mean(behind <= WITHIN)
     print(
-        f"{what}: right in {rate:.1%} of {len(runs)} runs ({'met' if rate >= RATE else 'MISSED'}); "
-        f"{np.mean(times) / 1e9:.3g} s, {'' if peer[1] else 'under '}{share:.2f} of the peer's "
-        f"{peer[0] / 1e9:.3g} s ({'met' if share <= MOST_TIME else 'MISSED'})",
-        flush=True,
+        f"{what}: right in {rate:.1%} of {len(runs)} runs ({'met' if rate >= RATE else 'MISSED'}), "
+        f"at worst {behind.max() - 1:.1%} off, in {spent / 1e9:.3g} s"
     )
+    for how, own in (("one by one", one_by_one(draw)), ("in turns", draw)):
+        peer, is_enough = peer_ns(own, true, most)
+        print(
+            f"  {'' if is_enough else 'under '}{spent / peer:.2f} of the {peer / 1e9:.3g} s {how} "
+            f"({'met' if spent <= MOST_TIME * peer else 'MISSED'})",
+            flush=True,
+        )
 
 
 def on_traces(name: str, true: np.ndarray, series: list[np.ndarray]) -> None:
@@ -141,7 +160,7 @@ def on_traces(name: str, true: np.ndarray, series: list[np.ndarray]) -> None:
         return np.log(true)[:, None] + RANDOM.permuted(turns, axis=1).T
 
     runs = [replayed(draw(2000)) for _ in range(200)]
-    report(f"{name}, with the noise of real launches", true, runs, peer_ns(draw, true, 500))
+    report(f"{name}, with the noise of real launches", true, runs, draw, 300)
 
 
 def main() -> None:
@@ -167,8 +186,7 @@ def main() -> None:
         print(
             f"{name}: {len(true)} candidates, the first at", np.sort(true / true.min())[:6].round(3)
         )
-        peer = peer_ns(lambda n, turns=turns: window(turns, n), true, turns.shape[1] // 2)
-        report(name, true, runs, peer)
+        report(name, true, runs, functools.partial(window, turns), turns.shape[1] // 2)
         if series:
             on_traces(name, true, series)
 

@@ -15,8 +15,9 @@ import numpy as np
 import kernelprof as kp
 from kernelprof.analysis.analysis import Analysis
 from kernelprof.analysis.series import statistics_of
-from kernelprof.benchmarking.comparing import ratio, verdict
+from kernelprof.benchmarking.comparing import ratio
 from kernelprof.benchmarking.subjects import Subject
+from kernelprof.benchmarking.verdicts import verdict
 from kernelprof.formats.reader import sources
 from kernelprof.model.samples import Samples
 

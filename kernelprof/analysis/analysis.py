@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -13,24 +13,25 @@ from kernelprof.analysis import company, tables
 from kernelprof.analysis.attribution import Attribution
 from kernelprof.analysis.callers import Cause, causes
 from kernelprof.analysis.communication import communication
-from kernelprof.analysis.database import Database
 from kernelprof.analysis.executors import Cluster, Executor, Local
 from kernelprof.analysis.kernels import Kernels
 from kernelprof.analysis.lines import Lines
 from kernelprof.analysis.memory import DeviceMemory, merge_peaks, peaks
+from kernelprof.analysis.regions import Regions
 from kernelprof.analysis.sampled import Choice, choose_launches
 from kernelprof.analysis.scans import Scans
-from kernelprof.analysis.series import Piece, Series, keyed
+from kernelprof.analysis.series import Series
 from kernelprof.analysis.usage import Timelines
 from kernelprof.analysis.uses import uses
+from kernelprof.common.errors import UsageError
 from kernelprof.common.progress import Progress
-from kernelprof.formats.parts import Part
+from kernelprof.formats.parts import Place
 from kernelprof.formats.source import Source, source_of
 from kernelprof.model.attribution import Communication
 from kernelprof.model.device import Device
 from kernelprof.model.library import is_collective
 from kernelprof.model.recording import Recording
-from kernelprof.model.statistics import ApiStatistics, CopyStatistics, RegionStatistics, Statistics
+from kernelprof.model.statistics import ApiStatistics, CopyStatistics, RegionNode, Statistics
 from kernelprof.model.vocabulary import api_name
 
 Key = TypeVar("Key")
@@ -38,7 +39,6 @@ _OF_CHOSEN = (
     *(*company.COLUMNS, "bytes", "grid", "block", "caller"),
     *("registers_per_thread", "shared_bytes", "active_blocks_per_sm"),
 )
-_REGION_TIMES = {"host_ns": pa.int64(), "gpu_ns": pa.int64()}
 
 
 class Totals(NamedTuple):
@@ -72,10 +72,14 @@ class Analysis:
 
     @classmethod
     def load(
-        cls, sources: Sequence[Source], progress: Progress = _silent, is_running: bool = False
+        cls,
+        sources: Sequence[Source],
+        progress: Progress = _silent,
+        is_running: bool = False,
+        rank: int | None = None,
     ) -> Self:
         """Makes an analysis that may be kept. Only a large `.kprof` is read again later."""
-        return cls(Local(sources, progress, None), progress, is_running)
+        return cls(Local(sources, progress, None), progress, is_running)._of_rank(rank)
 
     @classmethod
     def of(cls, recording: Recording) -> Self:
@@ -84,14 +88,42 @@ class Analysis:
     @classmethod
     @contextlib.contextmanager
     def open(
-        cls, sources: Sequence[Source], progress: Progress = _silent, scheduler: str | None = None
+        cls,
+        sources: Sequence[Source],
+        progress: Progress = _silent,
+        scheduler: str | None = None,
+        rank: int | None = None,
     ) -> Iterator[Self]:
         """Analyses files for the length of a block, on a Dask cluster if given a `scheduler`."""
         with contextlib.ExitStack() as stack:
             if scheduler:
-                yield cls(Cluster(sources, progress, stack, scheduler), progress)
+                yield cls(Cluster(sources, progress, stack, scheduler), progress)._of_rank(rank)
             else:
-                yield cls(Local(sources, progress, stack), progress)
+                yield cls(Local(sources, progress, stack), progress)._of_rank(rank)
+
+    def _of_rank(self, rank: int | None) -> Self:
+        if rank is None:
+            return self
+        places = {place for found in self.scans.places.values() for place in found}
+        if places and not any(place.rank == rank for place in places):
+            ranks = sorted({place.rank for place in places if place.rank is not None})
+            has = f"its ranks go from {ranks[0]} to {ranks[-1]}" if ranks else "it has no ranks"
+            raise UsageError(f"the profile has no rank {rank}: {has}")
+        return self.of_places({place for place in places if place.rank == rank})
+
+    def of_places(self, places: Collection[Place]) -> Self:
+        """Makes an analysis of those processes and windows alone, which reads the same files."""
+        return type(self)(*self.scans.narrowed(places))
+
+    @cached_property
+    def ranks(self) -> dict[str, set[Place]]:
+        """The places of each rank, or of each process that has none, by a name such as "rank 3"."""
+        found: dict[str, set[Place]] = {}
+        for place in sorted(
+            {it for own in self.scans.places.values() for it in own}, key=Place.order
+        ):
+            found.setdefault(str(place), set()).add(place)
+        return found
 
     @cached_property
     def facts(self) -> Recording:
@@ -206,18 +238,20 @@ class Analysis:
         }
 
     @cached_property
-    def regions(self) -> dict[str, RegionStatistics]:
-        """The statistics of each region by its path, parents before their children."""
-        series = Series(
-            self.scans.database, _REGION_TIMES, self.scans.each(_region_times, "regions", "ranges")
-        )
-        host, gpu = (series.statistics(column, lambda key: key[0]) for column in _REGION_TIMES)
-        return {path: RegionStatistics(path, times, gpu.get(path)) for path, times in host.items()}
+    def regions(self) -> Regions:
+        return Regions(self.scans)
+
+    @cached_property
+    def costliest_regions(self) -> list[RegionNode]:
+        """The regions by their own host time, without the calls of CPU kernels."""
+        kernels = {it.name for it in self.kernels.statistics.values() if it.timer == "host"}
+        plain = (it for it in self.regions.tree if it.own_ns and it.label not in kernels)
+        return sorted(plain, key=lambda it: -it.own_ns)
 
     @property
-    def longest_regions(self) -> list[RegionStatistics]:
-        """The regions' statistics, largest host time first."""
-        return sorted(self.regions.values(), key=lambda it: (-(it.host.total_ns or 0), it.name))
+    def dominant_region(self) -> RegionNode | None:
+        """The region whose own host time exceeds that of all kernels and copies together."""
+        return next((it for it in self.costliest_regions[:1] if it.own_ns > sum(self.totals)), None)
 
     @cached_property
     def memory(self) -> list[DeviceMemory]:
@@ -237,8 +271,3 @@ class Analysis:
     @cached_property
     def causes(self) -> list[Cause]:
         return causes(self.scans, self.kernels.shown)
-
-
-def _region_times(part: Part, database: Database) -> Iterator[Piece]:
-    pieces = tables.pieces_of("regions", ["path", *_REGION_TIMES], part, database)
-    return (keyed(piece, "path") for piece in pieces)

@@ -6,8 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
 from kernelprof.common.errors import UsageError, unknown_name
-from kernelprof.common.outline import Paragraph, as_text
-from kernelprof.common.units import duration
+from kernelprof.common.units import TOO_WIDE, duration, factor, ratio_interval
 
 Verdict = Literal["faster", "slower", "same", "unsure"]
 
@@ -15,13 +14,10 @@ TOTAL = "total"
 #: What keeps a gate from judging, unless it is allowed.
 OBSTACLES = ("no-match", "no-interval", "different-devices", "different-timers")
 
-_ROLES = {"faster": "ok", "slower": "error", "same": "", "unsure": "warning"}
-_MOST_LISTED = 10
-
 
 @dataclass(frozen=True)
 class Change:
-    """How one kernel's time changed.
+    """How the median time of one kernel's launches changed.
 
     `ratio` is after over before, with its 99% interval if both sides have several samples.
     """
@@ -42,11 +38,37 @@ class Change:
 
     def __str__(self) -> str:
         name = self.name if self.name == self.before_name else f"{self.before_name} → {self.name}"
-        bounds = (
-            "no interval" if self.ci_low is None else f"{self.ci_low:.3f} to {self.ci_high:.3f}"
-        )
         times = f"{duration(self.before_ns)} → {duration(self.after_ns)}"
-        return f"{name}: {self.verdict}, {self.ratio:.3f} x ({bounds}); {times}"
+        return f"{name}: {self.verdict}, {factor(self.ratio)} ({interval_text(self)}); {times}"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How the time in all of one kernel, kind of copy or region changed; for a benchmark, a call's.
+
+    A side that lacks it has a count of 0, and there is then no `ratio`. `on_host` is host time.
+    """
+
+    name: str
+    before_name: str
+    before_ns: float
+    after_ns: float
+    difference_ns: float
+    before_count: int
+    after_count: int
+    ratio: float | None
+    ci_low: float | None
+    ci_high: float | None
+    verdict: Verdict | Literal["new", "vanished"]
+    causes: list[str]
+    on_host: bool
+
+
+def interval_text(change: Change | Difference) -> str:
+    if change.ci_low is None or change.ci_high is None:
+        return "no interval"
+    bounds = ratio_interval((change.ci_low, change.ci_high))
+    return f"the interval is {bounds}" if bounds == TOO_WIDE else f"ratio {bounds}"
 
 
 class Judgement(NamedTuple):
@@ -61,7 +83,11 @@ class Judgement(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """The changes, largest kernel first. `skipped` are on both sides, but untimed on one."""
+    """`kernels` compares launch with launch, largest kernel first, and is what a gate judges.
+
+    `differences`, `copies` and `regions` compare totals, largest change first, and `overall` adds
+    up the first. `skipped` are on both sides, but untimed on one.
+    """
 
     kernels: list[Change]
     total: Change | None
@@ -71,6 +97,12 @@ class Comparison:
     #: The warning for each of "different-devices" and "different-timers" that holds.
     mismatches: dict[str, str]
     warnings: list[str]
+    overall: Difference | None
+    differences: list[Difference]
+    copies: list[Difference]
+    regions: list[Difference]
+    #: Whether it compares the calls of benchmarks, so that counts are of samples.
+    by_call: bool
 
     def __getitem__(self, name: str) -> Change:
         """Finds a change by the kernel's name after, its name before, or its full name."""
@@ -82,6 +114,11 @@ class Comparison:
 
     def __iter__(self) -> Iterator[Change]:
         return iter(self.kernels)
+
+    def one_sided(self, verdict: Literal["new", "vanished"]) -> tuple[int, float]:
+        """Counts the kernels that only one side has, and adds up their time."""
+        found = [abs(it.difference_ns) for it in self.differences if it.verdict == verdict]
+        return len(found), sum(found)
 
     def to_dict(self) -> dict[str, Any]:
         """Returns plain values, for JSON."""
@@ -122,26 +159,6 @@ class Comparison:
             blocked.append(("no-interval", f"{doubtful[0].name} has no interval."))
         reasons = [f"{why} The gate cannot judge; to go on, allow {name}." for name, why in blocked]
         return Judgement(2 if blocked else 0, reasons)
-
-    def outline(self) -> Iterator[Paragraph]:
-        for change in self.kernels:
-            yield Paragraph(str(change), role=_ROLES[change.verdict])
-            yield from (Paragraph(f"- {cause}", 2) for cause in change.causes)
-        only = self.kernels[0] if len(self.kernels) == 1 else None
-        if self.total and not (only and math.isclose(only.ratio, self.total.ratio, rel_tol=0.01)):
-            yield Paragraph(str(self.total), role=_ROLES[self.total.verdict])
-        for title, names in (
-            ("New", self.new),
-            ("Vanished", self.vanished),
-            ("Without a time", self.skipped),
-        ):
-            if names:
-                more = f" and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
-                yield Paragraph(f"{title}: {', '.join(names[:_MOST_LISTED])}{more}")
-        yield from (Paragraph(warning, role="note") for warning in self.warnings)
-
-    def __repr__(self) -> str:
-        return as_text(self.outline())
 
 
 def check_allowances(allow: Collection[str]) -> set[str]:

@@ -1,7 +1,7 @@
 """Passes over all the parts of a profile, and what each part says of itself."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from kernelprof.analysis.database import Database
 from kernelprof.analysis.executors import Executor, Item, Task
+from kernelprof.analysis.narrowing import Narrowed
 from kernelprof.analysis.series import Piece, Series, keyed
 from kernelprof.analysis.unrecorded import Unrecorded, unrecorded, with_unrecorded
 from kernelprof.common import columns
@@ -94,11 +95,20 @@ class Scans:
         return replace(merge_facts(parts), counters=join_counters(counters, sizes))
 
     @cached_property
+    def places(self) -> dict[int, set[Place]]:
+        """The processes and windows of each part that has any rows."""
+        parts = self.having(*SCHEMAS)
+        return dict(zip(parts, self.run([(part, _places) for part in parts]), strict=True))
+
+    def narrowed(self, places: Collection[Place]) -> tuple[Executor, Progress, bool]:
+        """The arguments for the scans of those places alone."""
+        return Narrowed(self._executor, self.places, places), self._progress, self._is_running
+
+    @cached_property
     def _windows(self) -> set[int]:
         """The parts that repeat an earlier part's process, and so are given a window."""
-        parts, seen, windows = self.having(*SCHEMAS), set[Place](), set()
-        found = self.run([(part, _places) for part in parts]) if parts[1:] else ()
-        for part, places in zip(parts, found, strict=False):
+        seen, windows = set[Place](), set()
+        for part, places in self.places.items() if self.having(*SCHEMAS)[1:] else ():
             if places & seen:
                 windows.add(part)
             else:

@@ -1,91 +1,143 @@
-"""Narrows a recording to some kernels and a stretch of time."""
+"""Narrows a profile to some kernels and a stretch of time. No more is held than is kept."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from kernelprof.analysis.identity import identities, matching
+from kernelprof.analysis import tables
+from kernelprof.analysis.analysis import Analysis
+from kernelprof.analysis.correlations import WORK
+from kernelprof.analysis.database import Database
+from kernelprof.analysis.identity import matching
 from kernelprof.common import columns
 from kernelprof.common.columns import NULL, Array, read_integers
 from kernelprof.common.errors import UsageError
-from kernelprof.formats.parts import rows_by_place
-from kernelprof.model.recording import PLACE, TIMELINE_TABLES, Recording
+from kernelprof.formats.parts import Part, read_table, rows_by_place
+from kernelprof.model.recording import PLACE, SCHEMAS, Recording
 
 
-def select(
-    recording: Recording, globs: Sequence[str], start: float | None, end: float | None
-) -> Recording:
-    """Keeps the matching kernels, and what overlaps `start` to `end` seconds from the origin."""
-    if not globs and start is None and end is None:
-        return recording
-    if start is not None and end is not None and end < start:
-        raise UsageError(f"the end, {end:g} s, lies before the start, {start:g} s")
-    origin = recording.origin_ns or 0
-    chosen = {}
-    for name in TIMELINE_TABLES:
-        table = recording.table(name)
+class _Choice(NamedTuple):
+    #: The full names of the kernels, or None for all.
+    kernels: Collection[str] | None
+    since_ns: int | None
+    until_ns: int | None
+    with_calls: bool
+
+    def overlaps(self, table: pa.Table) -> Array:
         began = read_integers(table["start_ns"])
         lengths = [c for c in ("duration_ns", "host_ns") if c in table.column_names]
         lasted = read_integers(table[lengths[0]]) if lengths else np.zeros_like(began)
         kept = np.ones(len(table), bool)
-        if start is not None:
-            kept &= (began != NULL) & (
-                (lasted == NULL) | (began + lasted >= origin + round(start * 1e9))
-            )
-        if end is not None:
-            kept &= (began != NULL) & (began <= origin + round(end * 1e9))
-        if name == "launches":
-            kept &= _matching(recording, globs) if globs else True
-            counters = recording.counters.of_launches(np.flatnonzero(kept))
-        chosen[name] = kept
-    chosen["api"] &= ~_calls_of_work_left_out(recording, chosen)
-    chosen["operators"] |= _operators_of_work(recording, chosen)
-    tables = {
-        name: recording.table(name).filter(pa.array(chosen[name])) for name in TIMELINE_TABLES
-    }
-    cpu = recording.cpu if start is None and end is None else None  # samples keep no times
-    return replace(recording, counters=counters, cpu=cpu, **tables)
+        if self.since_ns is not None:
+            kept &= (began != NULL) & ((lasted == NULL) | (began + lasted >= self.since_ns))
+        if self.until_ns is not None:
+            kept &= (began != NULL) & (began <= self.until_ns)
+        return kept
+
+    def has(self, work: pa.Table) -> Array:
+        if self.kernels is None or "full_name" not in work.column_names:
+            return self.overlaps(work)
+        codes, keys = columns.read_keys(work["name"], work["full_name"])
+        matches = np.array([(full or name) in self.kernels for name, full in keys], bool)
+        return np.asarray(self.overlaps(work) & matches[codes])
 
 
-def _calls_of_work_left_out(recording: Recording, chosen: dict[str, Array]) -> Array:
-    """Marks the API calls whose work is left out, which would look like lost records."""
-    tables = [recording.table(name, ["correlation", *PLACE]) for name in ("launches", "copies")]
-    work, kept = pa.concat_tables(tables), np.append(chosen["launches"], chosen["copies"])
-    made, called = (read_integers(table["correlation"]) for table in (work, recording.api))
-    calls_at, found = rows_by_place(recording.api), np.zeros(len(called), bool)
-    for place, rows in rows_by_place(work).items():
-        if (calls := calls_at.get(place)) is not None:
-            gone = np.setdiff1d(made[rows], np.append(made[rows[kept[rows]]], NULL))
-            found[calls] = np.isin(called[calls], gone)
+def select(
+    analysis: Analysis,
+    globs: Sequence[str],
+    start: float | None,
+    end: float | None,
+    with_calls: bool = False,
+) -> Recording:
+    """Keeps the matching kernels, and what overlaps `start` to `end` seconds from the origin.
+
+    `with_calls` also keeps the API calls of that work, and their regions, however much earlier.
+    """
+    if not globs and start is None and end is None:
+        return analysis.recording()
+    if start is not None and end is not None and end < start:
+        raise UsageError(f"the end, {end:g} s, lies before the start, {start:g} s")
+    facts, scans = analysis.facts, analysis.scans
+    since, until = (
+        None if it is None else (facts.origin_ns or 0) + round(it * 1e9) for it in (start, end)
+    )
+    names = {it.full_name for it in matching(analysis.kernels.identities, globs)} if globs else None
+    choice = _Choice(names, since, until, with_calls)
+    found = {name: [schema.empty_table()] for name, schema in SCHEMAS.items()}
+    parts, launches = scans.having(*SCHEMAS), [np.empty(0, np.int64)]
+    chosen = scans.each(functools.partial(_of_part, choice), *SCHEMAS, apart=True)
+    for part, (rows, kept) in zip(parts, chosen, strict=True):
+        launches.append(rows + scans.first_launches[part])
+        for name, table in kept.items():
+            found[name].append(table)
+    return replace(
+        facts,
+        counters=facts.counters.of_launches(np.concatenate(launches)),
+        cpu=facts.cpu if start is None and end is None else None,  # samples keep no times
+        **{name: pa.concat_tables(found[name]).combine_chunks() for name in SCHEMAS},
+    )
+
+
+def among(table: pa.Table, key: str, others: pa.Table, their_key: str | None = None) -> Array:
+    """Marks the rows whose `key` one of the `others` of the same place has."""
+    found, theirs = np.zeros(len(table), bool), rows_by_place(others)
+    own, known = read_integers(table[key]), read_integers(others[their_key or key])
+    for place, rows in rows_by_place(table).items():
+        if place in theirs:
+            found[rows] = (columns.find(own[rows], known[theirs[place]]) >= 0) & (own[rows] != NULL)
     return found
 
 
-def _operators_of_work(recording: Recording, chosen: dict[str, Array]) -> Array:
-    """Marks the operators that asked for the work that is kept, perhaps long before it ran."""
-    operators, origins = recording.operators, recording.origins
-    keys, found = ("correlation", "graph_node"), np.zeros(len(operators), bool)
+def _of_part(
+    choice: _Choice, part: Part, database: Database
+) -> Iterator[tuple[Array, dict[str, pa.Table]]]:
+    """Yields the numbers of the launches that are kept, and what is kept of each table."""
+    marks: dict[str, list[Array]] = {}
+
+    def keep(name: str, test: Callable[[pa.Table], Array]) -> pa.Table:
+        kept, marks[name] = [SCHEMAS[name].empty_table()], [np.empty(0, bool)]
+        for piece in tables.as_stored(name, part, database):
+            marks[name].append(test(piece))
+            kept.append(piece.filter(marks[name][-1]))
+        return pa.concat_tables(kept)
+
+    found = {name: keep(name, choice.has) for name in WORK}
     work = pa.concat_tables(
-        recording.table(name, [*keys, *PLACE]).filter(chosen[name])
-        for name in ("launches", "copies")
+        it.select(["correlation", "graph_node", *PLACE]) for it in found.values()
     )
-    work_at, origins_at = rows_by_place(work), rows_by_place(origins)
-    for place, rows in rows_by_place(operators).items():
-        if place in work_at and place in origins_at:
-            own, kept = origins.take(origins_at[place]), work.take(work_at[place])
-            asked = [pc.is_in(own[key], kept[key].drop_null().combine_chunks()) for key in keys]
-            ids = read_integers(operators["operator"])[rows]
-            direct = np.isin(ids, read_integers(own.filter(pc.or_(*asked))["operator"]))
-            related = [read_integers(operators[it])[rows][direct] for it in ("parent", "forward")]
-            found[rows] = direct | np.isin(ids, related)
-    return found
-
-
-def _matching(recording: Recording, globs: Sequence[str]) -> Array:
-    codes, keys = columns.read_keys(
-        *recording.launches.select(["name", "full_name", "symbol"]).columns
+    calls = keep(
+        "api",
+        lambda it: choice.overlaps(it) | (choice.with_calls and among(it, "correlation", work)),
     )
-    chosen = {kernel.full_name for kernel in matching(identities(keys), globs)}
-    return np.asarray(np.array([(full or name) in chosen for name, full, _ in keys], bool)[codes])
+    # Without their work, calls would look like lost records.
+    is_left_out = np.zeros(len(calls), bool)
+    for piece in (it for name in WORK for it in part.pieces(name, ["correlation", *PLACE])):
+        is_left_out |= among(calls, "correlation", piece)
+    found["api"] = calls = calls.filter(~is_left_out | among(calls, "correlation", work))
+    if choice.with_calls and choice.since_ns is not None:
+        began = read_integers(calls.filter(among(calls, "correlation", work))["start_ns"])
+        choice = choice._replace(since_ns=int(began[began != NULL].min(initial=choice.since_ns)))
+    found |= {name: keep(name, choice.overlaps) for name in ("regions", "ranges")}
+    found["allocations"] = keep("allocations", choice.overlaps)
+
+    def asked(origins: pa.Table) -> Array:
+        return np.asarray(among(origins, "correlation", work) | among(origins, "graph_node", work))
+
+    found["origins"] = keep("origins", lambda it: asked(it) | among(it, "correlation", calls))
+    # An operator may have asked for the work long before it ran.
+    of_work = found["origins"].filter(asked(found["origins"]))
+    direct = keep("operators", lambda it: among(it, "operator", of_work))
+
+    def is_wanted(operators: pa.Table) -> Array:
+        related = [
+            among(operators, "operator", direct, it) for it in ("operator", "parent", "forward")
+        ]
+        return np.asarray(choice.overlaps(operators) | np.any(related, axis=0))
+
+    found["operators"] = keep("operators", is_wanted)
+    found |= {name: read_table(part, name) for name in SCHEMAS if name not in found}
+    yield np.flatnonzero(np.concatenate(marks["launches"])), found

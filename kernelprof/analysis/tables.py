@@ -41,17 +41,19 @@ def table(scans: Scans, name: str) -> pa.Table:
 def recording(scans: Scans, facts: Recording) -> Recording:
     """Reads the whole profile into memory, in the form in which it would be stored."""
     found = {name: [schema.empty_table()] for name, schema in SCHEMAS.items()}
-    for name, piece in scans.each(_as_stored, *SCHEMAS, apart=True):
+    for name, piece in scans.each(_all_as_stored, *SCHEMAS, apart=True):
         found[name].append(piece)
     # Each table's pieces are let go of as soon as they are joined.
     tables = {name: pa.concat_tables(found.pop(name)).combine_chunks() for name in SCHEMAS}
     return replace(facts, **tables)
 
 
-def _as_stored(part: Part, database: Database) -> Iterator[tuple[str, pa.Table]]:
-    for name in SCHEMAS:
-        found = pieces_of(name, None, part, database) if name in WORK else part.pieces(name)
-        yield from ((name, piece) for piece in found)
+def as_stored(name: str, part: Part, database: Database) -> Iterator[pa.Table]:
+    return pieces_of(name, None, part, database) if name in WORK else part.pieces(name)
+
+
+def _all_as_stored(part: Part, database: Database) -> Iterator[tuple[str, pa.Table]]:
+    return ((name, piece) for name in SCHEMAS for piece in as_stored(name, part, database))
 
 
 def pieces_of(

@@ -182,6 +182,10 @@ class Timeline:
         ended = np.append(calls.end, np.iinfo(np.int64).max)[first] <= self.start
         return calls, np.where(ended & (self.gap > 0), first, -1)
 
+    def gaps_at(self, times: Array) -> Array:
+        """The length of the gap before the first item that starts at or after each time."""
+        return np.asarray(np.append(self.gap, 0)[np.searchsorted(self.start, times)])
+
     def idle_within(self, starts: Array, ends: Array) -> Array:
         """Measures how long the GPU had nothing to do in each of those intervals."""
         before = np.append(0, self.gap.cumsum())

@@ -62,6 +62,16 @@ class Lane(NamedTuple):
     track: str
     row: int
     items: Items
+    key: "Key"
+
+
+class Window(NamedTuple):
+    """A stretch in which a process was recorded, from its first record to its last."""
+
+    process: str
+    number: int
+    start_ns: int
+    end_ns: int
 
 
 @dataclass(frozen=True)
@@ -75,9 +85,11 @@ class Tracks:
     #: Intervals shorter than this were merged with their neighbours; 0 if none was.
     merged_below_ns: int
     omitted_tracks: int
+    #: Of the processes that have several, in order.
+    windows: list[Window]
 
 
-class _Key(NamedTuple):
+class Key(NamedTuple):
     process: Place
     kind: str
     #: The device and stream, or 0 and the thread.
@@ -101,14 +113,20 @@ class _Found:
     def __init__(self, origin: int, most: int) -> None:
         self._origin, self._most = origin, most
         self.names: dict[tuple[str, str], int] = {}
-        self.lanes: dict[tuple[_Key, int], Items] = {}
+        self.lanes: dict[tuple[Key, int], Items] = {}
         #: Items that are shorter have been merged.
         self.width = 0
+        #: The first start and the last end in each window of each process.
+        self.extents: dict[Place, tuple[int, int]] = {}
+
+    def extend(self, place: Place, start: int, end: int) -> None:
+        first, last = self.extents.get(place, (start, end))
+        self.extents[place] = min(first, start), max(last, end)
 
     def number(self, names: Iterable[tuple[str, str]]) -> Array:
         return np.array([self.names.setdefault(name, len(self.names)) for name in names], np.int64)
 
-    def add(self, key: _Key, row: int, items: Items) -> None:
+    def add(self, key: Key, row: int, items: Items) -> None:
         if before := self.lanes.get((key, row)):
             items = Items(*map(np.concatenate, zip(before, items, strict=True)))
             items = items.take(np.argsort(items.start, kind="stable"))
@@ -137,8 +155,8 @@ def _named(found: _Found, kind: str, column: pa.Array) -> Array:
     return np.asarray(found.number((kind, text) for text in (*texts, ""))[codes])
 
 
-def _intervals(found: _Found, place: Place, stretch: Recording) -> dict[_Key, list[Items]]:
-    tracks: dict[_Key, list[Items]] = {}
+def _intervals(found: _Found, place: Place, stretch: Recording) -> dict[Key, list[Items]]:
+    tracks: dict[Key, list[Items]] = {}
 
     def add(track: str, name: Array, start: Array, length: Array, *more: Array) -> None:
         device, queue, size = more
@@ -147,7 +165,7 @@ def _intervals(found: _Found, place: Place, stretch: Recording) -> dict[_Key, li
         for on_device in columns.runs(device[rows]):
             for in_queue in columns.runs(queue[rows[on_device]]):
                 own = rows[on_device[in_queue]]
-                key = _Key(place._replace(window=None), track, device[own[0]], queue[own[0]])
+                key = Key(place._replace(window=None), track, device[own[0]], queue[own[0]])
                 tracks.setdefault(key, []).append(items.subset(own))
 
     def read(table: pa.Table, *names: str) -> Iterator[Array]:
@@ -183,13 +201,14 @@ def _of_part(
 ) -> Iterator[_Found]:
     found = _Found(origin, most)
     # The starts and ends of each track's items that outlast the stretches so far.
-    still_open: dict[_Key, tuple[Array, Array]] = {}
+    still_open: dict[Key, tuple[Array, Array]] = {}
     for place, stretch in stretches(part, Recording("host"), _COLUMNS):
         stretch = replace(stretch, launches=with_shown_names(stretch.launches, shown))
         for key, pieces in _intervals(found, place, stretch).items():
             items = Items(*map(np.concatenate, zip(*pieces, strict=True)))
             if (np.diff(items.start) <= 0).any():
                 items = items.take(np.lexsort((-items.end, items.start)))
+            found.extend(place, int(items.start[0]), int(items.end.max()))
             before = still_open.get(key, (items.start[:0], items.end[:0]))
             start, end = map(np.concatenate, zip(before, items[:2], strict=True))
             rows = np.clip(_rows(start, end)[len(before[0]) :], 0, _MOST_ROWS - 1)
@@ -216,9 +235,9 @@ def _merged(items: Items, width: int, origin: int) -> Items:
     return Items(items.start[firsts], end, items.name[named], size, busy, count, longest)
 
 
-def _chosen(busy: Counter[_Key], most: int) -> set[_Key]:
+def _chosen(busy: Counter[Key], most: int) -> set[Key]:
     """Chooses each process's busiest stream first, so that many ranks are seen."""
-    places: dict[tuple[Place, str], list[_Key]] = {}
+    places: dict[tuple[Place, str], list[Key]] = {}
     for key, _ in busy.most_common():
         places.setdefault((key.process, key.kind), []).append(key)
     turns = {key: turn for keys in places.values() for turn, key in enumerate(keys)}
@@ -238,10 +257,12 @@ def tracks(analysis: Analysis, most_intervals: int, most_tracks: int) -> Tracks 
     """Lays the profile out in lanes. Returns None if nothing has a start time."""
     began = analysis.facts.origin_ns
     task = functools.partial(_of_part, analysis.kernels.shown, began or 0, most_intervals)
-    found, busy = _Found(began or 0, most_intervals), Counter[_Key]()
-    omitted: set[_Key] = set()
+    found, busy = _Found(began or 0, most_intervals), Counter[Key]()
+    omitted: set[Key] = set()
     for part in analysis.scans.each(task, *_COLUMNS, apart=True):
         numbers = found.number(part.names)
+        for place, extent in part.extents.items():
+            found.extend(place, *extent)
         for (key, _), items in part.lanes.items():
             busy[key] += int(items.busy.sum())
         # A track that has lost some of its items does not come back with the rest.
@@ -255,11 +276,17 @@ def tracks(analysis: Analysis, most_intervals: int, most_tracks: int) -> Tracks 
         return None
     with_hosts = len({key.process.host for key, _ in found.lanes}) > 1
     lanes = [
-        Lane(_title(key.process, with_hosts), key.title(), row, found.lanes[key, row])
+        Lane(_title(key.process, with_hosts), key.title(), row, found.lanes[key, row], key)
         for key, row in sorted(found.lanes, key=lambda lane: (lane[0].order(), lane[1]))
     ]
     # The timeline rules give their times from the recording's origin too.
     first = min(int(lane.items.start[0]) for lane in lanes)
     origin = first if began is None else min(first, began)
     intervals = sum(int(lane.items.merged.sum()) for lane in lanes)
-    return Tracks(lanes, list(found.names), origin, intervals, found.width, len(omitted))
+    counts = Counter(place._replace(window=None) for place in found.extents)
+    windows = [
+        Window(_title(place, with_hosts), place.window or 0, *extent)
+        for place, extent in sorted(found.extents.items(), key=lambda item: item[1])
+        if counts[place._replace(window=None)] > 1
+    ]
+    return Tracks(lanes, list(found.names), origin, intervals, found.width, len(omitted), windows)

@@ -1,7 +1,7 @@
 """Goes through every timeline of a profile, and adds up how each GPU was used."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
@@ -101,9 +101,12 @@ class Timelines:
         self._usages = [usage for usage, _ in found]
         return found
 
-    def breakdown(self) -> Breakdown:
-        """Where the GPUs' time went: to kernels, to copies, or to nothing."""
+    def breakdown(self, places: Collection[Place] | None = None) -> Breakdown:
+        """Where the GPUs' time went, for all `places` or some: to kernels, copies, or nothing."""
         usages = self._usages or [usage for usage, _ in self.map(_nothing)]
+        if places is not None:  # a part that was set apart from another has a new window
+            processes = {place[:3] for place in places}
+            usages = [usage for usage in usages if usage.place[:3] in processes]
         kernels, busy = sum(it.kernels_ns for it in usages), sum(it.busy_ns for it in usages)
         idle = sum(usage.span_ns for usage in usages) - busy
         return Breakdown(kernels, busy - kernels, idle, len(usages))

@@ -6,6 +6,7 @@ from kernelprof.analysis.analysis import Analysis
 from kernelprof.api.profile import Profile
 from kernelprof.common.errors import checked_path
 from kernelprof.formats.reader import sources
+from kernelprof.report.reportable import reopening
 
 
 def load(
@@ -13,7 +14,9 @@ def load(
 ) -> Profile:
     """Open a profile, with no GPU. Of a large one, no more is read than each query needs.
 
-    It is a `.kprof`, of which one `rank` or `window` may be chosen; an Nsight Systems SQLite
+    It is a `.kprof`, of which one `window` may be chosen; an Nsight Systems SQLite
     export; a PyTorch trace; an Nsight Compute report or CSV export; or a folder of such files.
+    `rank` keeps that rank alone.
     """
-    return Profile(Analysis.load(sources(checked_path(path), rank, window)))
+    found = sources(path := checked_path(path), rank, window)
+    return Profile(Analysis.load(found, rank=rank), reopening(path, rank, window))

@@ -41,8 +41,9 @@ def _listed(given: str | Iterable[str]) -> list[str]:
 class Profile(Reportable):
     """What `profile` measured or `load` read."""
 
-    def __init__(self, analysis: Analysis | None = None) -> None:
-        self._finished = analysis
+    def __init__(self, analysis: Analysis | None = None, command: str | None = None) -> None:
+        """`command` reports the file that it was read from."""
+        self._finished, self._command = analysis, command
 
     @property
     def _analysis(self) -> Analysis:
@@ -127,7 +128,7 @@ class Profile(Reportable):
 
     @property
     def regions(self) -> NameMap[RegionStatistics]:
-        return NameMap("region", self._analysis.regions)
+        return NameMap("region", self._analysis.regions.statistics)
 
     def __getitem__(self, name: str) -> KernelStatistics:
         """The statistics of exactly this kernel, specialisation or decorated function."""
@@ -136,7 +137,7 @@ class Profile(Reportable):
         if found := kernels.calls.get(name) or kernels.find(name):
             return found
         hint = ""
-        if name in analysis.regions:
+        if name in analysis.regions.statistics:
             hint = f"It is a region: use regions[{name!r}]."
         elif analysis.facts.toolkit in ("event", "host"):
             hint = f"The {analysis.facts.toolkit} toolkit sees only what is decorated."
@@ -251,7 +252,7 @@ class Profile(Reportable):
     def _page(self, budget: Budget) -> Page:
         from kernelprof.report.html.profile_page import profile_page
 
-        return profile_page(self._inspected(), budget, "Profile")
+        return profile_page(self._inspected(), budget, "Profile", command=self._command)
 
     def __repr__(self) -> str:
         return f"<Profile of {len(self.records):,} records, by the {self.toolkit} toolkit>"

@@ -110,6 +110,10 @@ def causes(before: Side, old: Subject, after: Side, new: Subject) -> Iterator[st
     if old.samples and new.samples:
         yield from _of_benchmarks(before, old, after, new)
         return
+    if old.launches != new.launches and not (
+        before.recording.benchmarks or after.recording.benchmarks
+    ):
+        yield f"launches {old.launches:,} → {new.launches:,}"
     counters = before.counters(old), after.counters(new)
     launch = list(_of_launches(before.launch(old), after.launch(new)))
     if all(counters):  # else a finding may be absent only for want of them
@@ -121,10 +125,6 @@ def causes(before: Side, old: Subject, after: Side, new: Subject) -> Iterator[st
     if launch and not any(counters):
         yield from _of_findings(before.findings(old), after.findings(new))
     yield from _of_counters(counters[0], counters[1], before.recording)
-    if old.launches != new.launches and not (
-        before.recording.benchmarks or after.recording.benchmarks
-    ):
-        yield f"launches {old.launches:,} → {new.launches:,}"
 
 
 def _keep_comparable(findings: tuple[Findings, Findings], before: Advice, after: Advice) -> None:

@@ -7,22 +7,27 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernelprof.analysis import intervals
 from kernelprof.analysis.analysis import Analysis
-from kernelprof.analysis.comparison import TOTAL, Change, Verdict
+from kernelprof.analysis.comparison import TOTAL, Change, Difference
 from kernelprof.analysis.identity import shown_names
-from kernelprof.benchmarking import intervals
+from kernelprof.analysis.intervals import Estimate
+from kernelprof.analysis.sample_figures import figures_of
+from kernelprof.benchmarking import differences
 from kernelprof.benchmarking.causes import Side, causes
 from kernelprof.benchmarking.comparison import Comparison
-from kernelprof.benchmarking.intervals import Estimate
+from kernelprof.benchmarking.differences import Total, difference
 from kernelprof.benchmarking.matching import can_be_matched, matched_ratio
 from kernelprof.benchmarking.subjects import Subject, benchmarks_of, kernels_of, pair
+from kernelprof.benchmarking.verdicts import (
+    GPU_ALLOWANCE,
+    HOST_ALLOWANCE,
+    INTERLEAVED_ALLOWANCE,
+    MATCHED_ALLOWANCE,
+    SAME,
+    verdict,
+)
 
-#: How far two measurements of one thing may lie apart for reasons that no sample shows: another
-#: place in memory, another clock, and on a CPU other neighbours.
-INTERLEAVED_ALLOWANCE, GPU_ALLOWANCE, HOST_ALLOWANCE = 0.01, 0.02, 0.08
-MATCHED_ALLOWANCE = 0.03
-#: An interval that holds 1, and lies within this of it, means "same".
-SAME = 0.04
 #: The total has no interval if kernels without one take more of the time than this.
 _MOST_UNSAMPLED, _UNSAMPLED_REACH = 0.05, 0.25
 
@@ -60,20 +65,33 @@ def compare_analyses(first: Analysis, second: Analysis, match: Mapping[str, str]
     ]
     mismatches = dict(_mismatches(first, second, timed))
     notes = [
-        f"{side}: {warning}"
-        for side, r in (("Before", before), ("After", after))
-        for warning in r.warnings
+        f"{'Both' if it in before.warnings and it in after.warnings else side}: {it}"
+        for side, recording in (("Before", before), ("After", after))
+        for it in recording.warnings
     ]
+    are_alike = bool(before.benchmarks) == bool(after.benchmarks)
+    total = _total(olds, news, timed, changes) if timed and are_alike else None
+    totals = [
+        _difference(*both, change, are_alike) for both, change in zip(timed, changes, strict=True)
+    ]
+    for subject in (it for it in (*olds, *news) if it not in paired and len(it.times_ns)):
+        own = _total_of(title(subject), subject)
+        gone, come = (own, None) if subject in olds else (None, own)
+        totals.append(difference(gone, come, on_host=subject.timer == "host"))
+    are_profiles = not (before.benchmarks or after.benchmarks)
     return Comparison(
         kernels=changes,
-        total=_total(olds, news, timed, changes)
-        if timed and bool(before.benchmarks) == bool(after.benchmarks)
-        else None,
+        total=total,
+        overall=_overall(total, totals) if are_alike else None,
+        differences=differences.largest_first(totals),
+        copies=differences.of_copies(first, second) if are_profiles else [],
+        regions=differences.of_regions(first, second) if are_profiles else [],
+        by_call=not are_profiles,
         new=[title(subject) for subject in news if subject not in paired],
         vanished=[title(subject) for subject in olds if subject not in paired],
         skipped=[title(new) for old, new in pairs if not (len(old.times_ns) and len(new.times_ns))],
         mismatches=mismatches,
-        warnings=[*mismatches.values(), *_caveats(pairs, timed, changes), *notes],
+        warnings=[*mismatches.values(), *_caveats(pairs, timed, changes), *dict.fromkeys(notes)],
     )
 
 
@@ -82,6 +100,46 @@ def _weight(subject: Subject) -> float:
     if subject.samples:
         return subject.statistics.median_ns or 0.0
     return max((subject.statistics.mean_ns or 0.0) * subject.launches - subject.nested_ns, 0)
+
+
+def _total_of(name: str, subject: Subject) -> Total:
+    return Total(name, _weight(subject), subject.launches or subject.statistics.count)
+
+
+def _reach(change: Change) -> float | None:
+    return math.log(change.ci_high / change.ratio) if change.ci_high and change.ratio else None
+
+
+def _difference(old: Subject, new: Subject, change: Change, are_alike: bool) -> Difference:
+    before, after = _total_of(change.before_name, old), _total_of(change.name, new)
+    estimate, causes = Estimate(change.ratio, _reach(change)), change.causes
+    if not are_alike:  # a benchmark has no total, so a call is set against a launch
+        before, after = before._replace(ns=change.before_ns), after._replace(ns=change.after_ns)
+    elif not old.samples:
+        estimate = estimate._replace(value=intervals.quotient(after.ns, before.ns))
+        # Where the means moved as the medians did, the sharper interval holds for both.
+        each = estimate.value * before.entries / after.entries
+        if not math.isclose(each, change.ratio, rel_tol=0.01):
+            estimate = estimate._replace(reach=ratio(old, new, np.mean).reach)
+        if recounted := differences.recount(
+            "calls" if new.timer == "host" else "launches", before, after
+        ):
+            causes = [*recounted, *(it for it in causes if not it.startswith("launches "))]
+    return difference(before, after, estimate, causes, new.timer == "host")
+
+
+def _overall(total: Change | None, totals: list[Difference]) -> Difference | None:
+    """The gate's total, or with none the sum of the GPU's kernels, or else of the CPU's."""
+    on_host = all(it.on_host for it in totals)
+    own = [it for it in totals if it.on_host == on_host]
+    before = Total(TOTAL, sum(it.before_ns for it in own), sum(it.before_count for it in own))
+    after = Total(TOTAL, sum(it.after_ns for it in own), sum(it.after_count for it in own))
+    if not total:
+        estimate = Estimate(after.ns / before.ns, None) if before.ns and after.ns else None
+        return difference(before, after, estimate, on_host=on_host) if own else None
+    sides = before._replace(ns=total.before_ns), after._replace(ns=total.after_ns)
+    found = difference(*sides, Estimate(total.ratio, None), on_host=on_host)
+    return replace(found, ci_low=total.ci_low, ci_high=total.ci_high, verdict=total.verdict)
 
 
 def _took_turns(old: Subject, new: Subject) -> bool:
@@ -116,15 +174,6 @@ def ratio(old: Subject, new: Subject, centre: intervals.Centre = np.median) -> E
     for side in (old, new):
         found = found.widened(intervals.tick_share(side.timer, side.times_ns))
     return found.widened(allowance)
-
-
-def verdict(interval: tuple[float, float] | None) -> Verdict:
-    if interval is None:
-        return "unsure"
-    low, high = interval
-    if low > 1 or high < 1:
-        return "slower" if low > 1 else "faster"
-    return "same" if low >= 1 - SAME and high <= 1 + SAME else "unsure"
 
 
 def _change(
@@ -240,6 +289,12 @@ def _caveats(pairs: list[Pair], timed: list[Pair], changes: list[Change]) -> Ite
             "There is" if lacking == len(changes) else f"For {lacking:,} of the kernels there is"
         )
         yield f"{which} no interval, as a side has only one sample."
+    for old, new in timed:
+        # Drift cancels between sides that took turns, and between matched rounds.
+        if old.samples and new.samples and not (_took_turns(old, new) or _are_matched(old, new)):
+            for side, samples in (("Before", old.samples), ("After", new.samples)):
+                if drift := figures_of(samples, None).large_drift:
+                    yield f"{side}, in {samples.name}: {drift}"
     apart = [
         (_are_matched(old, new), change)
         for (old, new), change in zip(timed, changes, strict=True)

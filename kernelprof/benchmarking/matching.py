@@ -8,16 +8,13 @@ import math
 
 import numpy as np
 
-from kernelprof.benchmarking.intervals import BATCHES, Estimate, round_medians
+from kernelprof.analysis.intervals import BATCHES, Estimate, reach_of, round_medians
 from kernelprof.common.columns import Array
 from kernelprof.model.samples import Samples
 
 #: The share of the pairs that are kept, the most alike first.
 _KEPT = 0.4
 _STRETCHES = 6
-#: What the yardstick misses, such as other programs' use of memory, moves the ratio from one
-#: stretch of a run to the next. Between runs it moves it by up to about this many deviations.
-_DRIFT_FACTOR = 1.2
 
 
 def can_be_matched(before: Samples, after: Samples) -> bool:
@@ -58,4 +55,6 @@ def matched_ratio(before: Samples, after: Samples) -> Estimate:
         drift += float(np.var([np.median(stretch) for stretch in stretches], ddof=1))
     # The kernel may suffer as much as the yardstick from what no pair could match.
     unmatched = float(np.abs(np.median(apart[kept], axis=0)).max())
-    return Estimate(math.exp(np.median(ratios)), _DRIFT_FACTOR * math.sqrt(drift) + unmatched)
+    # What the yardstick misses, such as other programs' use of memory, moves the ratio from one
+    # stretch to the next. That does not average out, as another run may sit where any stretch did.
+    return Estimate(math.exp(np.median(ratios)), reach_of(drift, _STRETCHES - 1) + unmatched)

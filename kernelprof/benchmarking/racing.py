@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from kernelprof.benchmarking.comparing import INTERLEAVED_ALLOWANCE, SAME
-from kernelprof.benchmarking.intervals import CONFIDENCE
+from kernelprof.analysis.intervals import CONFIDENCE
+from kernelprof.benchmarking.verdicts import INTERLEAVED_ALLOWANCE, SAME
 from kernelprof.common.columns import Array
 
 #: No search goes on for a gain below this.

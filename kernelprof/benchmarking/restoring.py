@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernelprof.benchmarking import intervals
+from kernelprof.analysis import intervals
 from kernelprof.benchmarking.case import Case, Timer
 from kernelprof.benchmarking.inputs import MOST_KEPT_BYTES, Kept, restorer, writer
 from kernelprof.common import units

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kernelprof import _core
-from kernelprof.benchmarking import intervals
-from kernelprof.benchmarking.benchmark import MOST_SAMPLES, Benchmark, Conditions, make_benchmark
+from kernelprof.analysis import intervals
+from kernelprof.analysis.sample_figures import MOST_SAMPLES
+from kernelprof.benchmarking.benchmark import Benchmark, Conditions, make_benchmark
 from kernelprof.benchmarking.case import Case, Reading, Timer
 from kernelprof.benchmarking.cross_check import is_worth_checking, slowdown
 from kernelprof.benchmarking.cupti_timer import CuptiTimer

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from kernelprof.benchmarking import intervals
+from kernelprof.analysis import intervals
 from kernelprof.benchmarking.benchmark import Benchmark
 from kernelprof.benchmarking.case import Case
-from kernelprof.benchmarking.comparing import INTERLEAVED_ALLOWANCE
 from kernelprof.benchmarking.inputs import Kept
 from kernelprof.benchmarking.racing import Race
 from kernelprof.benchmarking.sampling import Run
 from kernelprof.benchmarking.tune_result import Tuning
+from kernelprof.benchmarking.verdicts import INTERLEAVED_ALLOWANCE
 from kernelprof.model.notice import Notice
 from kernelprof.model.recording import Recording
 from kernelprof.model.tuning import STANDINGS, Candidate, Standing

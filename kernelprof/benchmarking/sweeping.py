@@ -4,7 +4,6 @@ import contextlib
 import functools
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TextIO, overload
 
 import numpy as np
@@ -17,30 +16,33 @@ from kernelprof.benchmarking.correctness.closeness import Tolerance
 from kernelprof.benchmarking.correctness.parts import on_host
 from kernelprof.benchmarking.grid import data_frame, grid, with_figures
 from kernelprof.benchmarking.sampling import measure
+from kernelprof.benchmarking.winners import Row, Winner, checked_problem, problem_of, winners
 from kernelprof.capture.kernel import Work
 from kernelprof.common import units
 from kernelprof.common.errors import MismatchError, UsageError, unknown_name
 from kernelprof.common.text import spelled
 from kernelprof.report.reportable import Reportable
-from kernelprof.report.terminal.console import console_for, print_prose, print_table
+from kernelprof.report.terminal.console import console_for, print_heading, print_prose, print_table
 from kernelprof.report.terminal.progress import ProgressLine
 
 if TYPE_CHECKING:
     from kernelprof.report.html.page import Budget, Page
 
 
-@dataclass(frozen=True)
-class Row:
-    implementation: str
-    params: dict[str, Any]
-    benchmark: Benchmark
-
-
 class Sweep(Sequence[Row], Reportable):
-    """A row for each set of parameters and implementation. It prints as a table."""
+    """A row for each set of parameters and implementation. It prints as a table.
 
-    def __init__(self, rows: list[Row]) -> None:
+    `problem` names the parameters that say what is computed, and `winners` has the fastest row for
+    each of their values, across the implementations and the other parameters.
+    """
+
+    def __init__(self, rows: list[Row], problem: Sequence[str] | None = None) -> None:
         self._rows = rows
+        self.problem = list(problem_of(rows) if problem is None else problem)
+
+    @functools.cached_property
+    def winners(self) -> list[Winner]:
+        return list(winners(self._rows, self.problem))
 
     @overload
     def __getitem__(self, index: int) -> Row: ...
@@ -74,8 +76,9 @@ class Sweep(Sequence[Row], Reportable):
         A figure that has a parameter's name gets the prefix `benchmark_`.
         """
         dicts = []
-        for row in self:
+        for row, ratio in self._against_fastest():
             figures = row.benchmark.to_dict()
+            figures["of_fastest"] = ratio
             figures["ci_low_ns"], figures["ci_high_ns"] = figures.pop("ci_ns") or (None, None)
             dicts.append(
                 with_figures({"implementation": row.implementation, **row.params}, figures)
@@ -88,9 +91,21 @@ class Sweep(Sequence[Row], Reportable):
     def summary(self, file: TextIO | None = None) -> None:
         """Print the table, to standard output unless `file` is given."""
         console, names = console_for(file), list(self[0].params)
-        headers = [*names, "implementation", "median", "interval", "of fastest", "timer", "rate"]
+        headers = [
+            *names,
+            "implementation",
+            "median",
+            "99% interval",
+            "of fastest",
+            "timer",
+            "rate",
+        ]
         texts = range(len(names) + 1)
         print_table(console, headers, self._cells(), texts)
+        if verdict := self._verdict():
+            print_heading(console, verdict[0])
+        for line in verdict[1:]:
+            print_prose(console, line, indent=2)
         for warning in self._warnings():
             print_prose(console, warning, "yellow", indent=2, bullet="- ")
         if not all(row.benchmark.converged for row in self):
@@ -100,27 +115,35 @@ class Sweep(Sequence[Row], Reportable):
         found = (warning for row in self for warning in row.benchmark.warnings)
         return list(dict.fromkeys(w for w in found if not w.startswith("The time was up")))
 
-    def _against_fastest(self) -> Iterator[tuple[Row, float]]:
-        """Each row, with its time over the least at its parameters."""
-        width = len({row.implementation for row in self})
-        for first in range(0, len(self), width):
-            rows = self[first : first + width]
-            for row in rows:
-                found = row.benchmark
-                # Host and GPU times are never set against each other.
-                fastest = min(
-                    r.benchmark.median_ns for r in rows if r.benchmark.timer == found.timer
-                )
-                yield row, found.median_ns / fastest
+    def _verdict(self) -> list[str]:
+        """A heading, and a line for each winner."""
+        if self.winners:
+            heading = f"Fastest for each {', '.join(map(str, self.problem))}"
+            return [heading if self.problem else "Fastest", *map(str, self.winners)]
+        if len(self) == 1 or not self.problem:
+            return []
+        return [
+            "No winner",
+            f"Each row is taken for another problem. If {' or '.join(map(str, self.problem))} only "
+            "sets how the work is done, leave it out of sweep(problem=[...]).",
+        ]
+
+    def _against_fastest(self) -> Iterator[tuple[Row, float | None]]:
+        """Each row, with its time over the least for its problem if it has a rival."""
+        fastest = {id(row): it.best.benchmark.median_ns for it in self.winners for row in it.rows}
+        for row in self:
+            least = fastest.get(id(row))
+            yield row, row.benchmark.median_ns / least if least else None
 
     def _cells(self) -> Iterator[list[str]]:
         for row, ratio in self._against_fastest():
             found = row.benchmark
-            reach = f"±{found.ci_ns[1] / found.median_ns - 1:.1%}" if found.ci_ns else units.ABSENT
             yield [
                 *map(str, (*row.params.values(), row.implementation)),
-                *(units.duration(found.median_ns), reach + "*" * (not found.converged)),
-                *(f"{ratio:.2f} x", found.timer),
+                units.duration(found.median_ns),
+                units.span(found.ci_ns) + "*" * (not found.converged),
+                units.ABSENT if ratio is None else f"{ratio:.2f} x",
+                found.timer,
                 next(found.rates(), units.ABSENT).partition(", ")[0],
             ]
 
@@ -133,7 +156,7 @@ class Sweep(Sequence[Row], Reportable):
             times = found.timer, found.median_ns, found.ci_ns, found.converged, ratio
             rates = found.bytes_per_second, found.flops_per_second
             rows.append(SweepRow(row.implementation, row.params, *times, *rates))
-        return sweep_page(rows, self._warnings(), budget)
+        return sweep_page(rows, self._verdict(), self._warnings(), budget)
 
     def __repr__(self) -> str:
 
@@ -146,6 +169,7 @@ def sweep(
     params: Mapping[str, Iterable[Any]] | None = None,
     check: Check = None,
     *,
+    problem: str | Iterable[str] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
     setup: Callable[..., Any] | None = None,
@@ -162,13 +186,15 @@ def sweep(
     An implementation is given the parameters as keywords, and returns the call to time. So are
     `setup`, and `bytes` and `flops` if they are functions. With `check=True`, what the calls return
     must be close to what the first implementation's does, or within `rtol` and `atol`; or
-    `check(first, other)` decides. The other arguments are those of `bench`, with `max_seconds` for
-    each row.
+    `check(first, other)` decides. `problem` names the parameters that say what is computed, such
+    as a size; by default, those whose names are not of a setting such as `block`. The other
+    arguments are those of `bench`, with `max_seconds` for each row.
     """
     settings = checked_settings(toolkit, cache, max_seconds, precision, stream)
     tolerance = Tolerance(rtol, atol)
     if not isinstance(implementations, Mapping) or not implementations:
         raise UsageError("give the implementations as a dict, from a name to a maker of the call")
+    sizes = None if problem is None else checked_problem(problem, params or {})
     rows: list[tuple[str, dict[str, Any], Case]] = []
     for point in grid(params or {}, len(implementations)):
         where, cases = spelled(point), []
@@ -193,7 +219,8 @@ def sweep(
             _check_agreement(cases, check, tolerance)
     with ProgressLine("sweeping") as progress:
         results = measure([case for _, _, case in rows], settings, progress)
-    return Sweep([Row(name, point, r) for (name, point, _), r in zip(rows, results, strict=True)])
+    timed = [Row(name, point, it) for (name, point, _), it in zip(rows, results, strict=True)]
+    return Sweep(timed, sizes)
 
 
 @contextlib.contextmanager

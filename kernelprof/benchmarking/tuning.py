@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelprof.benchmarking import gpu, intervals
+from kernelprof.analysis import intervals
+from kernelprof.benchmarking import gpu
 from kernelprof.benchmarking.calls import checked_settings, make_case
 from kernelprof.benchmarking.correctness.agreement import Agreement
 from kernelprof.benchmarking.correctness.closeness import Tolerance

@@ -1,15 +1,17 @@
 """`kernelprof diff`."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from kernelprof.analysis.analysis import Analysis
-from kernelprof.analysis.comparison import Change, Comparison, check_allowances, percentage
+from kernelprof.analysis.comparison import TOTAL, Change, Comparison, check_allowances, percentage
 from kernelprof.benchmarking.comparing import compare_analyses
 from kernelprof.cli.inputs import opened
 from kernelprof.cli.output import (
     DONE,
+    count_or_all,
     declare_format,
     declare_repeatable,
     declare_scheduler,
@@ -19,9 +21,19 @@ from kernelprof.cli.output import (
 )
 from kernelprof.common.errors import UsageError
 from kernelprof.common.progress import Progress
-from kernelprof.report.terminal.comparison import print_comparison
+from kernelprof.report.comparison import clock_of
+from kernelprof.report.terminal.comparison import MOST_ROWS, print_comparison
 from kernelprof.report.terminal.console import console_for
 from kernelprof.report.terminal.progress import ProgressLine
+
+#: In CSV, a difference's fields follow those of its change, under these names.
+_OF_TOTALS = {
+    "before_ns": "before_total_ns",
+    "after_ns": "after_total_ns",
+    "difference_ns": "difference_ns",
+    "ratio": "total_ratio",
+    "verdict": "total_verdict",
+}
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -34,6 +46,7 @@ def declare(parser: ArgumentParser) -> None:
     )
     add("after", type=Path, metavar="B", help="likewise; ratios are B over A")
     declare_match(parser)
+    add("--top", type=count_or_all, default=MOST_ROWS, metavar="N|all", help="rows to print")
     add(
         "--fail-above",
         metavar="PERCENT",
@@ -83,17 +96,30 @@ def execute(options: Namespace) -> int:
     if options.format == "json":
         print_json(comparison.to_dict())
     elif options.format == "csv":
-        rows = [*comparison, *filter(None, [comparison.total])]
-        cells = (vars(row) | {"causes": "; ".join(row.causes)} for row in rows)
-        print_rows(list(Change.__annotations__), (list(row.values()) for row in cells))
+        print_rows([*Change.__annotations__, "kind", *_OF_TOTALS.values()], _rows(comparison))
     else:
-        print_comparison(console_for(), comparison)
+        print_comparison(console_for(), comparison, options.top)
     status, reasons = (
         (DONE, []) if threshold is None else comparison.gate(threshold, options.strict, allowed)
     )
     for reason in [*(comparison.warnings if options.format == "csv" else ()), *reasons]:
         say(reason)
     return status
+
+
+def _rows(comparison: Comparison) -> Iterator[list[Any]]:
+    changes = {("kernel", it.name): it for it in comparison}
+    changes |= {(TOTAL, TOTAL): comparison.total} if comparison.total else {}
+    kinds = [("kernel", it) for it in comparison.differences]
+    kinds += [("copy", it) for it in comparison.copies]
+    kinds += [(f"region on the {clock_of(it)}", it) for it in comparison.regions]
+    for kind, it in [*kinds, *([(TOTAL, comparison.overall)] if comparison.overall else [])]:
+        shared = {
+            name: vars(it)[name] for name in ("name", "before_name", "before_count", "after_count")
+        }
+        change = changes.get((kind, it.name))
+        cells = (vars(change) if change else shared) | {"causes": "; ".join(it.causes)}
+        yield [*map(cells.get, Change.__annotations__), kind, *map(vars(it).get, _OF_TOTALS)]
 
 
 def _split(text: str, known: Collection[str]) -> tuple[str, str]:

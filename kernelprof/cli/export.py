@@ -11,8 +11,8 @@ from kernelprof.cli.output import (
     declare_files,
     declare_force,
     declare_repeatable,
+    declare_stretch,
     say,
-    seconds,
     stem,
     unpacked,
 )
@@ -48,10 +48,7 @@ def declare(parser: ArgumentParser) -> None:
     add("--format", "--to", choices=_SUFFIXES, help="by default, as the output's name says")
     add("--table", help="the one that a CSV file holds, such as copies or api")
     declare_repeatable(parser, "--kernel", "GLOB", "of the kernels, only those that match")
-    add(
-        "--start", type=seconds, metavar="SECONDS", help="only from this long after recording began"
-    )
-    add("--end", type=seconds, metavar="SECONDS", help="only until then")
+    declare_stretch(parser)
     declare_force(parser)
 
 
@@ -64,8 +61,7 @@ def execute(options: Namespace) -> int:
         return _export_stacks(options, kind, output)
     with ProgressLine("exporting") as progress:
         with opened(options.files, options, progress) as analysis:
-            recording = analysis.recording()
-        recording = select(recording, options.kernel, options.start, options.end)
+            recording = select(analysis, options.kernel, options.start, options.end)
         written = export.write(recording, output, kind, options.table or "launches")
     notes = [*recording.warnings, f"wrote {output}"]
     if kind == "perfetto" and written > _MOST_BYTES_TO_VIEW:
@@ -84,7 +80,7 @@ def _export_stacks(options: Namespace, kind: str, output: Path) -> int:
         opened(options.files, options, progress) as analysis,
     ):
         if options.kernel or options.start is not None or options.end is not None:
-            chosen = select(analysis.recording(), options.kernel, options.start, options.end)
+            chosen = select(analysis, options.kernel, options.start, options.end)
             analysis = Analysis.of(chosen)
         export.write_stacks(analysis.attribution.stacks, output, kind)
         notes = [*Attributed(analysis, "line").notes, *analysis.facts.warnings]

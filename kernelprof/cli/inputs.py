@@ -16,4 +16,4 @@ def opened(
     """Opens the files as one profile, under the command's --rank, --window and --scheduler."""
     rank, window, scheduler = (getattr(options, it, None) for it in ("rank", "window", "scheduler"))
     paths = [file.absolute() if scheduler else file for file in files]  # workers run elsewhere
-    return Analysis.open(all_sources(paths, rank, window), progress, scheduler)
+    return Analysis.open(all_sources(paths, rank, window), progress, scheduler, rank)

@@ -58,8 +58,16 @@ def declare_files(parser: ArgumentParser) -> None:
 
 
 def declare_part(parser: ArgumentParser) -> None:
-    parser.add_argument("--rank", type=int, metavar="N", help="only this rank of a .kprof")
+    parser.add_argument("--rank", type=int, metavar="N", help="only this rank")
     parser.add_argument("--window", type=int, metavar="N", help="only this window of a .kprof")
+
+
+def declare_stretch(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--start", type=seconds, metavar="SECONDS", help="only from this long after recording began"
+    )
+    add("--end", type=seconds, metavar="SECONDS", help="only until then")
 
 
 def declare_source(parser: ArgumentParser) -> None:

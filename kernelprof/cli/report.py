@@ -3,6 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from kernelprof.analysis.analysis import Analysis
+from kernelprof.analysis.selection import select
 from kernelprof.cli.diff import compare, declare_match
 from kernelprof.cli.inputs import opened
 from kernelprof.cli.output import (
@@ -13,6 +15,7 @@ from kernelprof.cli.output import (
     declare_rules,
     declare_scheduler,
     declare_source,
+    declare_stretch,
     load_rules,
     say,
     stem,
@@ -23,6 +26,7 @@ from kernelprof.formats.writing import check_file_target
 from kernelprof.report.html import page
 from kernelprof.report.html.profile_page import profile_page
 from kernelprof.report.html.result_pages import comparison_page
+from kernelprof.report.reportable import reopening
 from kernelprof.report.terminal.progress import ProgressLine
 
 
@@ -32,6 +36,7 @@ def declare(parser: ArgumentParser) -> None:
     add("after", type=Path, nargs="?", metavar="B", help="compare FILE, as before, with this")
     add("-o", "--output", type=Path, metavar="PATH", help="by default FILE's name, with .html")
     declare_part(parser)
+    declare_stretch(parser)
     declare_match(parser)
     declare_source(parser)
     declare_rules(parser)
@@ -42,6 +47,8 @@ def declare(parser: ArgumentParser) -> None:
 def execute(options: Namespace) -> int:
     if options.match and not options.after:
         raise UsageError("--match is for a comparison: give two files")
+    if options.after and (options.start, options.end) != (None, None):
+        raise UsageError("--start and --end are for one profile, not for a comparison")
     files = [options.file, *filter(None, [options.after])]
     output = options.output or Path("-vs-".join(map(stem, files)) + ".html")
     check_file_target(output, options.force, files)
@@ -53,10 +60,20 @@ def execute(options: Namespace) -> int:
             page.write(comparison_page(comparison, page.FILE, _titles(*files)), output)
         else:
             with opened(files, options, progress) as analysis:
-                title = options.file.resolve().name
-                page.write(profile_page(analysis, page.FILE, title, source=source), output)
+                page.write(_page(analysis, options, source), output)
     say(f"wrote {output}")
     return DONE
+
+
+def _page(analysis: Analysis, options: Namespace, source: SourceFolder | None) -> page.Page:
+    title, start, end = options.file.resolve().name, options.start, options.end
+    title += f", rank {options.rank}" * (options.rank is not None)
+    title += f", window {options.window}" * (options.window is not None)
+    if (start, end) != (None, None):
+        analysis = Analysis.of(select(analysis, (), start, end, with_calls=True))
+        title += f", from {start or 0:.9g} s" + ("" if end is None else f" to {end:.9g} s")
+    command = reopening(options.file, options.rank, options.window)
+    return profile_page(analysis, page.FILE, title, source, command)
 
 
 def _titles(before: Path, after: Path) -> tuple[str, str]:

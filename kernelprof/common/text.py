@@ -40,3 +40,9 @@ def wrap(text: str, width: int, margin: str) -> list[str]:
 
 def spelled(params: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={value}" for name, value in params.items())
+
+
+def middle_cut(name: str, most: int) -> str:
+    """Keeps both ends of a long name, as template instances differ late."""
+    half = (most - 3) // 2
+    return name if len(name) <= most else f"{name[: most - 3 - half]}...{name[-half:]}"

@@ -2,7 +2,9 @@
 
 import math
 
-ABSENT = "-"
+ABSENT, TOO_WIDE = "-", "too wide to tell"
+#: An interval whose ends lie further apart than this factor tells nothing.
+_WIDEST = 100
 
 
 def _scaled(value: float | None, units: tuple[str, ...]) -> str:
@@ -17,6 +19,21 @@ def _scaled(value: float | None, units: tuple[str, ...]) -> str:
 
 def duration(ns: float | None) -> str:
     return _scaled(ns, ("ns", "us", "ms", "s"))
+
+
+def span(ends_ns: tuple[float, float] | None) -> str:
+    """Both ends of an interval of times, unless they are too far apart to tell anything."""
+    if ends_ns is None:
+        return ABSENT
+    return " to ".join(map(duration, ends_ns)) if _tells(ends_ns) else TOO_WIDE
+
+
+def _tells(bounds: tuple[float, float]) -> bool:
+    return bounds[1] <= _WIDEST * bounds[0]
+
+
+def difference(ns: float) -> str:
+    return f"{'-' if ns < 0 else '+'}{duration(abs(ns))}" if round(ns) else "0"
 
 
 def size(count: float | None) -> str:
@@ -46,15 +63,16 @@ def factor(ratio: float) -> str:
     if not 0 < ratio < math.inf:
         return "far slower" if ratio else "far faster"
     times, way = (ratio, "slower") if ratio >= 1 else (1 / ratio, "faster")
+    if times < 1.005:
+        return "no change"
     return f"{times:,.{2 if times < 10 else 1 if times < 100 else 0}f} times {way}"
 
 
 def ratio_interval(bounds: tuple[float, float] | None) -> str:
-    """An interval whose ends lie a factor of a hundred apart tells nothing, and is not spelled."""
     if bounds is None:
         return ABSENT
-    if not bounds[1] < 100 * bounds[0]:
-        return "too wide to tell"
+    if not _tells(bounds):
+        return TOO_WIDE
     return " to ".join(
         f"{end:.3f}" if 0.1 <= end < 10 else f"{end:#.3g}".rstrip(".") for end in bounds
     )

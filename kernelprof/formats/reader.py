@@ -31,7 +31,10 @@ _IN_A_FOLDER = re.compile(r"[^.].*\.((json|sqlite)(\.gz)?|kprof(\.zip)?|ncu-rep|
 
 
 def sources(path: Path, rank: int | None = None, window: int | None = None) -> list[Source]:
-    """The parts of a file, a profile or a folder of them."""
+    """The parts of a file, a profile or a folder of them.
+
+    Only a `.kprof` tells its ranks unopened, so the sources of other files may be of any rank.
+    """
     return [
         source._replace(name=str(origin), open=functools.partial(checking, origin, source.open))
         for origin, source in _sources(path, rank, window)
@@ -47,8 +50,8 @@ def _sources(
             path = named
         if _is_profile(path):
             return [(path, source) for source in kprof.sources(path, rank, window)]
-        if (rank, window) != (None, None) and path.exists():
-            raise UsageError(f"ranks and windows are chosen in a .kprof, which {path} is not")
+        if window is not None and path.exists():
+            raise UsageError(f"windows are chosen in a .kprof, which {path} is not")
         if not path.is_dir():
             return [(path, Source(str(path), functools.partial(_open_file, path)))]
         return [source for file in _files_in(path) for source in _of_member(file)]
@@ -59,6 +62,7 @@ def all_sources(
 ) -> list[Source]:
     """A file that is named twice counts once."""
     distinct = {os.path.realpath(path): path for path in paths}.values()
+    rank = None if len(distinct) > 1 else rank  # one of them may lack it
     return [source for path in distinct for source in sources(path, rank, window)]
 
 

@@ -32,6 +32,23 @@ def is_counter(name: str) -> bool:
     return name != DURATION and _COUNTER.fullmatch(name) is not None
 
 
+_OF_A_SERIES = re.compile(
+    # Sampled over time, and over more than the launch: only a count survives the sum.
+    r"(pmsampling:|(\w+\.)*Triage\w*\.).*(?<!\.sum)(?<!\.avg)"
+    # Given for each instruction, or for each point of a curve.
+    r"|derived__(derivative_)?avg_thread_.*|derived__memory_l1_conflicts_shared_nway"
+    r"|memory_(access_size_|access_)?type|(launch__|derived__pct_)occupancy_per_.*"
+    # Lists of addresses, times or names.
+    r"|launch__function_pcs|profiler__timestamp_.*|numa__.*|nvlink__dev_display_name_all"
+    r"|profiler__pm(warp)?sampl\w+_interval_.*|derived_tempMetric\d+"
+)
+
+
+def has_a_value(name: str) -> bool:
+    """For a series, Nsight Compute stores the sum or the count, even where that means nothing."""
+    return not _OF_A_SERIES.fullmatch(name)
+
+
 def of_elapsed(*bases: str) -> tuple[str, ...]:
     return tuple(base + OF_ELAPSED for base in bases)
 

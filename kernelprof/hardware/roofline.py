@@ -87,6 +87,12 @@ class Point(NamedTuple):
         return self.flops_per_second / peak if peak else None
 
     @property
+    def ridge(self) -> float | None:
+        """The intensity from which arithmetic sets the roof, and no longer DRAM."""
+        peak = self.ceilings.flops.get("FP32" if self.kind == "declared" else self.kind)
+        return peak / self.ceilings.bandwidth if peak and self.ceilings.bandwidth else None
+
+    @property
     def share_of_roof(self) -> float | None:
         """The roof is the lower of the peak and of what DRAM can feed at this intensity."""
         if self.share_of_peak is None or not self.ceilings.bandwidth:

@@ -9,6 +9,7 @@ from typing import Any
 
 from kernelprof import _core, native
 from kernelprof.common.errors import ToolkitError, unknown_name
+from kernelprof.hardware.metric_units import unit_of
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,11 @@ class Catalog(Sequence[Metric]):
         name = key if isinstance(key, str) else self._bases[key]
         if name not in self:
             raise unknown_name(f"{self.chip} metric", name, self.near(name))
-        return Metric(name, *self._host.describe(name))
+        return self._described(name)
+
+    def _described(self, name: str) -> Metric:
+        stated, description = self._host.describe(name)
+        return Metric(name, unit_of(name) or stated, description)
 
     def __contains__(self, key: object) -> bool:
         name = key.name if isinstance(key, Metric) else key
@@ -66,7 +71,7 @@ class Catalog(Sequence[Metric]):
             for base in self._bases:
                 if fnmatchcase(base.partition(".")[0], stem):
                     names += [name for name in self.full_names(base) if fnmatchcase(name, glob)]
-        return [Metric(name, *self._host.describe(name)) for name in dict.fromkeys(names)]
+        return list(map(self._described, dict.fromkeys(names)))
 
     def near(self, name: str) -> list[str]:
         """Full names that `name` may have been meant for."""

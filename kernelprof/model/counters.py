@@ -1,7 +1,7 @@
 """The counters of a recording, as one matrix."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -62,6 +62,13 @@ class CounterTable:
         }
         kept = np.array(list(place.values()), np.int64)
         return CounterTable(self.names, kept, self.values[rows], follow_ups)
+
+    def of_metrics(self, is_kept: Callable[[str], bool]) -> "CounterTable":
+        kept = [column for column, name in enumerate(self.names) if is_kept(name)]
+        if len(kept) == len(self.names):
+            return self
+        names = tuple(self.names[column] for column in kept)
+        return replace(self, names=names, values=self.values[:, kept])
 
     def medians(self, launches: Array) -> dict[str, float]:
         """Returns the median of each metric that any of those launches has."""

@@ -1,5 +1,6 @@
 """Which vector units a program's CPU time went to. Plain data, read with no decoder."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import asdict, dataclass
@@ -30,6 +31,9 @@ NUMBA, JIT = "[Numba]", "[JIT]"
 
 CONFIDENCE = 0.95
 
+_WAITING = re.compile(r"lib[gi]?omp|libtbb|\[vdso\]")
+_WAITING_IN_BLAS = ("blas_thread_server", "inner_thread", "exec_blas_async_wait")
+
 Key = TypeVar("Key", bound=Hashable)
 
 
@@ -50,6 +54,11 @@ class Site(NamedTuple):
     path: tuple[str, ...] = ()
     #: The decorated calls among them, unless they were being compiled.
     kernels: tuple[str, ...] = ()
+
+    @property
+    def is_waiting(self) -> bool:
+        """Threads spin in their pool's own code."""
+        return bool(_WAITING.match(self.library or "")) or self.function in _WAITING_IN_BLAS
 
 
 @dataclass(frozen=True, repr=False)
@@ -191,6 +200,18 @@ class CpuProfile(Mix):
         return NameMap("sampled kernel", self.split(lambda site: site.kernels))
 
     @cached_property
+    def own(self) -> NameMap[Mix]:
+        """Those of each one's own code, without the kernels it calls and the threads that wait.
+
+        The tables and the advice go by these.
+        """
+        working = self.where(lambda site: site.unit and not site.is_waiting)
+        found = working.split(lambda site: site.kernels[-1:])
+        return NameMap(
+            "sampled kernel", found | {it: Mix() for it in self.kernels if it not in found}
+        )
+
+    @cached_property
     def regions(self) -> NameMap[Mix]:
         """The samples of each region by its path, including the regions inside it."""
 
@@ -217,6 +238,7 @@ class CpuProfile(Mix):
                 for (library, function), mix in self.functions.items()
             ],
             "kernels": listed(self.kernels.items()),
+            "own": listed(self.own.items()),
             "regions": listed(self.regions.items()),
             "counters": list(map(asdict, self.counters)),
             "warnings": list(self.warnings),

@@ -15,6 +15,16 @@ Bound = Literal["compute", "memory", "latency", "launch"]
 #: The scopes of the findings that are about the program, not about one kernel.
 OF_THE_PROGRAM = ("timeline", "callers")
 
+#: Kinds of time that a finding can claim, beside that of the kernels that it names.
+LONG_GAPS, SHORT_GAPS, COPIES, COLLECTIVES = (
+    "(long gaps)",
+    "(short gaps)",
+    "(copies)",
+    "(collectives)",
+)
+#: The GPU's idle gaps are long from here on.
+LONG_GAP_NS = 500_000
+
 #: The kinds of fix.
 Change = Literal[
     "coalesce",
@@ -82,6 +92,8 @@ class Finding:
     gain_range_percent: tuple[float, float] | None = None
     #: The fix in a few words.
     step: str | None = None
+    #: Of a finding about the program: the kernels, and the other kinds of time, that are at stake.
+    claims: tuple[str, ...] = ()
 
     def replace(self, **changes: Any) -> Self:
         """Like `dataclasses.replace`, which is too slow for the findings on 10,000 launches."""

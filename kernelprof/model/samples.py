@@ -19,3 +19,10 @@ class Samples:
     clock_mhz: int | None = None
     #: For a CPU function, what the yardstick's chain and its wide loop took after each round.
     yardstick_ns: tuple[tuple[float, float], ...] = ()
+    #: Whether the interval became tight, and the median time that the call took to return.
+    converged: bool | None = None
+    host_ns: float | None = None
+    #: The declared work of a call, and the GPU's peak in FP32.
+    bytes: float | None = None
+    flops: float | None = None
+    peak_flops: float | None = None

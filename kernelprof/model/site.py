@@ -52,10 +52,13 @@ def short_place(frame: Frame) -> str:
     return f"{frame.function} ({place})" if frame.is_whole_function else place
 
 
+def name_pattern(name: str) -> str:
+    """A region's name for all the rounds of a loop, with * for each number."""
+    found = EMITTED.match(name) if ", op_id = " in name else None
+    return _NUMBER.sub("*", found[1] if found else name)
+
+
 def region_pattern(path: str | None) -> str | None:
-    """A path for all the rounds of a loop: with * for each number, and no step or operator."""
+    """A path for all the rounds of a loop, with no step or operator."""
     names = takewhile(lambda name: not is_emitted_operator(name), (path or "").split("/"))
-    plain = (
-        found[1] if ", op_id = " in it and (found := EMITTED.match(it)) else it for it in names
-    )
-    return "/".join(_NUMBER.sub("*", it) for it in plain if not it.startswith(PYTORCH_STEP)) or None
+    return "/".join(name_pattern(it) for it in names if not it.startswith(PYTORCH_STEP)) or None

@@ -49,6 +49,21 @@ class RegionStatistics:
     gpu: Statistics | None
 
 
+@dataclass(frozen=True)
+class RegionNode(RegionStatistics):
+    """A region in the tree, where the numbered rounds of a loop are one.
+
+    `label` ends its path. `own_ns` is its host time outside the regions that it holds. The shares
+    are of the host time in all regions, on all threads.
+    """
+
+    label: str
+    depth: int
+    own_ns: int
+    share: float
+    own_share: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class CopyStatistics(Statistics):
     kind: str

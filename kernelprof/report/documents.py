@@ -29,6 +29,7 @@ def _document(analysis: Analysis, kernels: Iterable[Any], regions: Iterable[Any]
         "copies": analysis.copies.values(),
         "api": analysis.api.values(),
         "regions": regions,
+        "region_tree": analysis.regions.tree,
         "memory": analysis.memory,
         "communication": analysis.communication,
     }
@@ -37,8 +38,10 @@ def _document(analysis: Analysis, kernels: Iterable[Any], regions: Iterable[Any]
 
 
 def stats_document(analysis: Analysis) -> dict[str, Any]:
-    return _document(analysis, analysis.kernels.times(), analysis.longest_regions)
+    return _document(analysis, analysis.kernels.times(), analysis.regions.longest)
 
 
 def summary_document(analysis: Analysis) -> dict[str, Any]:
-    return _document(analysis, analysis.kernels.statistics.values(), analysis.regions.values())
+    return _document(
+        analysis, analysis.kernels.statistics.values(), analysis.regions.statistics.values()
+    )

@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import os
+import shlex
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kernelprof.common.errors import checked_path
 
 if TYPE_CHECKING:
     from kernelprof.report.html.page import Budget, Page
+
+
+def reopening(path: Path, rank: int | None, window: int | None) -> str:
+    """The command that reports that part of a file, from the current folder."""
+    if path.is_absolute() and path.is_relative_to(Path.cwd()):
+        path = path.relative_to(Path.cwd())
+    words = ["kernelprof", "report", f"./{path}" if str(path).startswith("-") else str(path)]
+    for flag, number in (("--rank", rank), ("--window", window)):
+        words += [flag, str(number)] * (number is not None)
+    return shlex.join(words)
 
 
 class Reportable:

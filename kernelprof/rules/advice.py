@@ -1,6 +1,7 @@
 """A profile's findings, its kernels' diagnoses, and the steps that follow from them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any, overload
 
@@ -8,6 +9,7 @@ from kernelprof.common.outline import Paragraph, as_text
 from kernelprof.model.attribution import Costliest
 from kernelprof.model.compiled import CompiledKernel
 from kernelprof.model.finding import Diagnosis, Finding, Skipped
+from kernelprof.model.statistics import RegionNode
 from kernelprof.rules.outline import brief_outline, full_outline
 from kernelprof.rules.steps import Step, rank_steps
 
@@ -36,7 +38,7 @@ class Advice(Sequence[Finding]):
         costliest: Iterable[Costliest] = (),
     ) -> None:
         """`steps` are those that follow from no finding."""
-        self._own_steps = list(steps)
+        self.own_steps = list(steps)
         #: The line, the operator and the region with most GPU time, where they are known.
         self.costliest = list(costliest)
         #: Whether Nsight Compute made the measurements, and so whether its estimates are quoted.
@@ -47,6 +49,10 @@ class Advice(Sequence[Finding]):
         self.skipped = list(skipped)
         self.notes = list(notes)
         self.checked = list(checked)
+        #: The region whose own host time exceeds that of all kernels and copies, if any does.
+        self.dominant_region: RegionNode | None = None
+        #: Why there are no `steps`.
+        self.no_step: str | None = None
         #: What `Profile.lines` gives, if `explain` measured lines.
         self.lines: Any = None
 
@@ -86,7 +92,7 @@ class Advice(Sequence[Finding]):
             [*self.checked, *other.checked],
             self.compiled | other.compiled,
             self.is_nsights or other.is_nsights,
-            [*self._own_steps, *other._own_steps],
+            [*self.own_steps, *other.own_steps],
             [*self.costliest, *other.costliest],
         )
 
@@ -94,6 +100,8 @@ class Advice(Sequence[Finding]):
         """The advice as plain values, for JSON."""
         return {
             "steps": [vars(step).copy() for step in self.steps],
+            "no_step": self.no_step,
+            "dominant_region": self.dominant_region and asdict(self.dominant_region),
             "costliest": [
                 {"by": by, "name": row.name, "gpu_ns": row.gpu_ns, "share": share}
                 for by, row, share in self.costliest
@@ -107,7 +115,7 @@ class Advice(Sequence[Finding]):
     @cached_property
     def steps(self) -> list[Step]:
         """The things to do, those that save most time in the whole program first."""
-        return rank_steps(self._findings, self.diagnoses, self._own_steps)
+        return rank_steps(self._findings, self.diagnoses, self.own_steps)
 
     def outline(self, everything: bool = False) -> Iterator[Paragraph]:
         """The text to print. Minor findings are only named, unless `everything` is asked for."""

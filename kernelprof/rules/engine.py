@@ -10,6 +10,7 @@ from kernelprof.common.lookup import matches
 from kernelprof.hardware import derived, launch_metrics, roofline
 from kernelprof.model.language import LANGUAGES, Language
 from kernelprof.rules.advice import Advice
+from kernelprof.rules.host_time import host_steps, why_no_step
 from kernelprof.rules.registry import all_rules, load_installed, wanted_metrics
 from kernelprof.rules.rule import Scope
 from kernelprof.rules.scopes.callers import advise_on_callers
@@ -66,7 +67,22 @@ def advise(
     `kernels` (globs) and `rules` (names) narrow it.
     """
     _check_language(language or "cuda")
-    named = _resolved(rules)
+    advice = _advise(analysis, kernels, _resolved(rules), language, timeline)
+    if timeline and not (kernels or rules):
+        advice += Advice(steps=host_steps(analysis, advice))
+        advice.dominant_region = analysis.dominant_region
+    if not (advice.steps or rules):
+        advice.no_step = why_no_step(analysis, advice)
+    return advice
+
+
+def _advise(
+    analysis: Analysis,
+    kernels: Sequence[str],
+    named: Collection[str],
+    language: Language | None,
+    timeline: bool,
+) -> Advice:
     scopes = {rule.scope for rule in all_rules() if rule.name in named}
     if not analysis.facts.cpu and "cpu" not in scopes:
         advice = _advise_on_gpu(analysis, kernels, named, scopes, language, timeline)

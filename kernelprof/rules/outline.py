@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from kernelprof.common.outline import Paragraph
+from kernelprof.common.text import middle_cut
 from kernelprof.common.units import counted, duration, number, rate, share
 from kernelprof.model.compiled import CompiledKernel, mix_text
 from kernelprof.model.finding import OF_THE_PROGRAM, SEVERITIES, Diagnosis, Finding, Skipped
@@ -34,8 +35,7 @@ _HEADINGS = {"timeline": "The timeline", "callers": "Calls of libraries", "cpu":
 
 
 def _short(name: str | None) -> str:
-    name, half = name or "The kernel", _NAME_WIDTH // 2 - 1
-    return name if len(name) <= _NAME_WIDTH else f"{name[:half]}...{name[-half:]}"
+    return middle_cut(name or "The kernel", _NAME_WIDTH)
 
 
 def gain_text(step: Step) -> str:
@@ -53,6 +53,14 @@ def gain_text(step: Step) -> str:
     return f"at most {duration(step.at_stake_ns)} at stake"
 
 
+def overlap_text(step: Step) -> str:
+    if not step.overlaps:
+        return ""
+    *others, last = map(str, step.overlaps)
+    which = f"steps {', '.join(others)} and {last}" if others else f"step {last}"
+    return f"It claims some of the same time as {which}, so their gains do not add up."
+
+
 def _step(place: int, step: Step) -> Iterator[Paragraph]:
     is_of_one = len(step.kernels) == 1 and step.scope not in OF_THE_PROGRAM
     where = f" in {_short(step.kernels[0])}" if is_of_one else ""
@@ -65,6 +73,8 @@ def _step(place: int, step: Step) -> Iterator[Paragraph]:
     )
     yield Paragraph(f"{largest}{step.evidence}{f' [{step.rule}]' if step.rule else ''}", 5)
     yield Paragraph(f"Fix: {step.fix}", 5)
+    if step.overlaps:
+        yield Paragraph(overlap_text(step), 5, "detail")
 
 
 def _also_found(advice: Advice, steps: Sequence[Step]) -> Iterator[Paragraph]:
@@ -95,6 +105,16 @@ def _costliest(advice: Advice) -> Iterator[Paragraph]:
     for it in advice.costliest:
         name, figures = costliest_text(it)
         yield Paragraph(f"{it.grouping} {name}: {figures}", 2)
+    if node := advice.dominant_region:
+        yield Paragraph("Most host time", role="heading")
+        figures = f"{duration(node.own_ns)} of its own, {node.own_share:.0%} of that in regions"
+        yield Paragraph(f"region {node.name}: {figures}", 2)
+
+
+def _no_step(advice: Advice) -> Iterator[Paragraph]:
+    if advice.no_step:
+        yield Paragraph("No next step", role="heading")
+        yield Paragraph(advice.no_step, 2)
 
 
 def brief_outline(advice: Advice) -> Iterator[Paragraph]:
@@ -105,6 +125,7 @@ def brief_outline(advice: Advice) -> Iterator[Paragraph]:
     if listed := [*listed, *_also_found(advice, steps)]:
         yield Paragraph("What to do" if steps else "Findings", role="heading")
         yield from listed
+    yield from _no_step(advice)
     kernels = sorted(advice.diagnoses, key=lambda it: -(it.total_ns or 0))
     whole = sum(it.total_ns or 0 for it in kernels)
     # A library's kernels say less than the places that called them.
@@ -132,6 +153,12 @@ def full_outline(advice: Advice, everything: bool = False) -> Iterator[Paragraph
     for note in advice.notes:
         yield Paragraph(note, role="note")
     yield from _costliest(advice)
+    if advice.own_steps:  # no finding stands for these
+        yield Paragraph("The program", role="heading")
+    for place, step in enumerate(advice.own_steps, 1):
+        yield from _step(place, step)
+    if not advice.diagnoses:  # a kernel's headline gives the reason itself
+        yield from _no_step(advice)
     repeats: dict[str | None, dict[tuple[str, str], list[Finding]]] = {}
     for scope, heading in _HEADINGS.items():
         if in_scope := [finding for finding in advice if finding.scope == scope]:

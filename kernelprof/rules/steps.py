@@ -1,5 +1,6 @@
 """The few things most worth doing in the whole program, out of all the advice."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -35,6 +36,10 @@ class Step:
     at_stake_ns: float | None = None
     saving_ns: float | None = None
     saving_range_ns: tuple[float, float] | None = None
+    #: The time that it is about, as in `Finding.claims`; with none, that of its `kernels`.
+    claims: tuple[str, ...] = ()
+    #: The numbers, from 1, of the earlier steps that claim some of the same time.
+    overlaps: tuple[int, ...] = ()
 
 
 def _capitalised(text: str) -> str:
@@ -88,6 +93,7 @@ def _of_finding(finding: Finding, total: float | None) -> Step:
         saving if is_timeline else None if finding.scope == "cpu" else total,
         None if is_timeline else saving,
         span,
+        finding.claims,
     )
 
 
@@ -184,4 +190,14 @@ def rank_steps(
     steps = [step for group in groups for step in sorted(group, key=_worth, reverse=True)]
     kernels_ns = sum(total or 0 for total in totals.values())
     least = LEAST_SHARE * max([kernels_ns, *(it.at_stake_ns or 0 for it in steps)])
-    return [it for it in steps if it.at_stake_ns is None or it.at_stake_ns >= least]
+    kept = [it for it in steps if it.at_stake_ns is None or it.at_stake_ns >= least]
+    return list(_with_overlaps(kept))
+
+
+def _with_overlaps(steps: Sequence[Step]) -> Iterator[Step]:
+    claimed: defaultdict[str, list[int]] = defaultdict(list)
+    for number, step in enumerate(steps, 1):
+        own = {*(step.claims or step.kernels)} if step.at_stake_ns else set()
+        yield replace(step, overlaps=tuple(sorted({it for name in own for it in claimed[name]})))
+        for name in own:
+            claimed[name].append(number)

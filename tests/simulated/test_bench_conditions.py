@@ -52,8 +52,8 @@ def test_the_eviction_is_as_large_as_the_cache(gpu):
 
 
 def test_the_limit_on_samples_is_not_taken_for_the_time_being_up(gpu, monkeypatch):
-    for module in ("benchmark", "sampling"):
-        monkeypatch.setattr(f"kernelprof.benchmarking.{module}.MOST_SAMPLES", 1000)
+    for module in ("analysis.sample_figures", "benchmarking.sampling"):
+        monkeypatch.setattr(f"kernelprof.{module}.MOST_SAMPLES", 1000)
     times = iter(range(US, 100 * US))
     result = kp.bench(lambda: gpu.spin(next(times)), cache="warm", max_seconds=60, precision=1e-9)
     assert warned(result, "The limit on samples was reached") and "time was up" not in repr(result)

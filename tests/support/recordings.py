@@ -10,7 +10,7 @@ def profile_of(recording):
 
 
 def analysis_of(*paths, rank=None):
-    return Analysis.load(all_sources(paths, rank))
+    return Analysis.load(all_sources(paths, rank), rank=rank)
 
 
 def read(*paths, rank=None):

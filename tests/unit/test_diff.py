@@ -8,7 +8,7 @@ from support import command, warned
 from support.traces import TorchTrace
 
 import kernelprof as kp
-from kernelprof.benchmarking import intervals
+from kernelprof.analysis import intervals
 
 RANDOM = np.random.default_rng(5)
 

@@ -13,6 +13,7 @@ from support import command, samples
 from support.recordings import profile_of, read
 
 import kernelprof as kp
+from kernelprof.analysis.analysis import Analysis
 from kernelprof.analysis.selection import select
 from kernelprof.formats.kprof.layout import BASIC_TABLES, OPTIONAL_TABLES
 from kernelprof.formats.parts import concatenate
@@ -61,7 +62,7 @@ def test_they_join_by_their_keys_and_no_column_needs_quotes(folder):
 
 def test_narrowing_a_profile_keeps_what_has_no_time():
     recording = replace(read(samples.FIXTURE), **samples.optional_tables())
-    narrowed = select(recording, ["tile"], 0, 1e6)
+    narrowed = select(Analysis.of(recording), ["tile"], 0, 1e6)
     assert (len(narrowed.modules), len(narrowed.stacks)) == (1, 2)
 
 

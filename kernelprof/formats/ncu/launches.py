@@ -10,7 +10,7 @@ import numpy as np
 from kernelprof.common.input_limits import check_devices
 from kernelprof.common.units import counted
 from kernelprof.formats.tables import table_from_rows
-from kernelprof.hardware.metric_names import BLOCK_LIMITS, DURATION
+from kernelprof.hardware.metric_names import BLOCK_LIMITS, DURATION, has_a_value
 from kernelprof.model.counters import CounterTable
 from kernelprof.model.device import UNNAMED, Device, peak_bandwidth
 from kernelprof.model.language import Language
@@ -94,7 +94,7 @@ def recording(
     return Recording(
         toolkit="ncu",
         launches=table_from_rows(LAUNCHES, launches),
-        counters=counters,
+        counters=counters.of_metrics(has_a_value),
         devices=tuple(replace(device, index=index) for index, device in devices.items()),
         notices=tuple(notes),
         languages=languages or {},

@@ -1,18 +1,17 @@
-"""The data of a profile's roofline, timeline and tables of counters."""
+"""The data of a profile's roofline and tables of counters."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from kernelprof.analysis.launches import KernelLaunches
-from kernelprof.analysis.tracks import KERNEL, REGION, Tracks
 from kernelprof.common.text import printable
 from kernelprof.hardware import roofline, tensor_cores
+from kernelprof.hardware.metric_names import has_a_value
 from kernelprof.model.device import Device
 from kernelprof.model.recording import Recording
 from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report.html import glossary
+from kernelprof.report.roofline import conclusion
 
 #: Of one kernel; those that stand for most of its time come first.
 _MOST_LAUNCHES = 10
@@ -27,6 +26,8 @@ class Placed(NamedTuple):
     point: roofline.Point
     #: The kernel used tensor cores, and their work was not counted.
     on_tensor_cores: bool = False
+    #: It is that of the unit which did the launch's work.
+    is_main: bool = True
 
 
 def placed_points(
@@ -39,8 +40,9 @@ def placed_points(
             device = launches.device(sample.row)
             counted = list(roofline.counted_points(sample.metrics, device))
             tensor = tensor_cores.are_used(sample.metrics) and not any(p.is_tensor for p in counted)
+            main = roofline.main_point(sample.metrics, device)
             for point in counted:
-                yield Placed(kernel.name, sample.row, device, point, tensor)
+                yield Placed(kernel.name, sample.row, device, point, tensor, point == main)
         typical = launches.typical(kernel.name)
         device = (
             None if kernel.timer == "host" else launches.device(typical and typical.row) or only
@@ -48,6 +50,15 @@ def placed_points(
         work = kernel.flops, kernel.bytes, kernel.median_ns
         if declared := roofline.declared_point(*work, device):
             yield Placed(kernel.name, None, device, declared)
+
+
+def conclusions(points: Sequence[Placed]) -> dict[str, str]:
+    """A sentence for each kernel, on the first of its launches that is drawn."""
+    found: dict[str, str] = {}
+    for placed in points:
+        if placed.is_main and placed.name not in found:
+            found[placed.name] = conclusion(placed.point)
+    return found
 
 
 def rooflines(points: Sequence[Placed], index_of: Mapping[str, int]) -> list[dict[str, Any]]:
@@ -83,39 +94,6 @@ def rooflines(points: Sequence[Placed], index_of: Mapping[str, int]) -> list[dic
     return charts
 
 
-def timeline(found: Tracks, kernels: Sequence[KernelStatistics]) -> dict[str, Any]:
-    """Returns the timeline's data. Starts are stored as differences, which pack far better."""
-    # A CPU kernel's calls are among the regions.
-    index_of = {
-        (REGION if kernel.timer == "host" else KERNEL, kernel.name): index
-        for index, kernel in enumerate(kernels)
-    }
-    return {
-        "names": [
-            {
-                "kind": KERNEL if (kind, text) in index_of else kind,
-                "text": printable(text),
-                "kernel": index_of.get((kind, text)),
-            }
-            for kind, text in found.names
-        ],
-        "lanes": [
-            {
-                "process": printable(lane.process),
-                "track": lane.track,
-                "row": lane.row,
-                "step": np.diff(lane.items.start, prepend=found.origin_ns).tolist(),
-                "length": (lane.items.end - lane.items.start).tolist(),
-                "idle": (lane.items.end - lane.items.start - lane.items.busy).tolist(),
-                "name": lane.items.name.tolist(),
-                "bytes": lane.items.bytes.tolist(),
-                "count": lane.items.merged.tolist(),
-            }
-            for lane in found.lanes
-        ],
-    }
-
-
 class CounterLists:
     """Each kernel's counters, until the budget is spent, and one glossary for them all."""
 
@@ -127,7 +105,7 @@ class CounterLists:
         counted = self._launches.counted(kernel.name)
         if not kernel.metrics or not counted or counted[0].row is None or self._left <= 0:
             return None
-        counters, names = self._recording.counters, sorted(kernel.metrics)
+        counters, names = self._recording.counters, sorted(filter(has_a_value, kernel.metrics))
         later = counters.follow_ups.get(counted[0].row)
         own = ({} if later is None else counters.of(later)) | counters.of(counted[0].row)
         several = len(counted) > 1

@@ -18,6 +18,10 @@ from kernelprof.rules import costliest
 _SHORT_CODE = 30
 
 
+def _micro(text: str) -> str:
+    return re.sub(r"(?<=\d) us\b", " µs", text)
+
+
 def _duration(ns: float | None) -> str:
     return units.duration(ns).replace(" us", " µs")
 
@@ -29,9 +33,7 @@ def _code(text: str) -> Markup:
 
 def _prose(text: str) -> Markup:
     """Marks `this` and -flags as code, and writes microseconds as the rest of the page does."""
-    parts = re.split(
-        r"(`[^`]+`|(?<=[ (])--?[a-zA-Z][\w=-]*)", re.sub(r"(?<=\d) us\b", " µs", printable(text))
-    )
+    parts = re.split(r"(`[^`]+`|(?<=[ (])--?[a-zA-Z][\w=-]*)", _micro(printable(text)))
     return Markup().join(
         _code(part.strip("`")) if odd % 2 else part for odd, part in enumerate(parts)
     )
@@ -61,6 +63,8 @@ def _extent(shape: Sequence[int] | None) -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "duration": _duration,
+    "difference": lambda ns: _micro(units.difference(ns)),
+    "span": lambda ends: _micro(units.span(ends)),
     "size": units.size,
     "rate": lambda per_second, unit: units.rate(per_second, 1e9, unit),
     "share": units.share,

@@ -1,36 +1,15 @@
-"""Units and descriptions of counters: CUPTI's, and ours where it has none or is not installed."""
+"""Units and descriptions of counters. A description is CUPTI's, or ours where it has none."""
 
 import re
 from collections.abc import Iterable
 from typing import Any
 
 from kernelprof.common.errors import ToolkitError
+from kernelprof.hardware.metric_units import unit_of
 from kernelprof.rules.launch.cpi_stall import REASONS
 
-# The first pattern that matches a name decides.
-_UNITS = {
-    r"[._]pct\b|pct_of_peak|_pct$": "percent",
-    r"^device__attribute_.*clock_rate$": "kHz",
-    r"^derived__|^device__": "",
-    r"bytes.*\.per_second$": "byte/second",
-    r"cycles.*\.per_second$": "cycle/second",
-    r"__time_\w+\.\w+$": "nanosecond",
-    r"bytes\w*\.(sum|avg|min|max)$|^launch__shared_mem": "byte",
-    r"\.per_second$": "per second",
-    r"\.(per_cycle|peak_sustained)": "per cycle",
-    r"\.ratio$": "ratio",
-    r"sectors": "sector",
-    r"wavefronts": "wavefront",
-    r"requests": "request",
-    r"cycles": "cycle",
-    r"inst_(executed|issued)": "instruction",
-    r"^launch__occupancy_limit": "block",
-    r"^launch__registers": "register",
-}
-_SUMMED = "the sum of a series that Nsight Compute plots; it means nothing by itself"
 _MEANINGS = {
     r"device__attribute_(.+)": "the device's {}",
-    r"(?:launch__|derived__pct_)occupancy_per_.+": _SUMMED,
     r"launch__occupancy_limit_(.+)": "blocks that fit a multiprocessor, going by {} alone",
     r"launch__waves_per_multiprocessor": "times that the grid fills the GPU",
     r"launch__grid_size": "blocks in the grid",
@@ -74,12 +53,11 @@ def _catalog(capability: tuple[int, int] | None) -> Any:
         return None
 
 
-def _ours(name: str) -> tuple[str, str]:
-    unit = next((unit for pattern, unit in _UNITS.items() if re.search(pattern, name)), "")
+def _ours(name: str) -> str:
     for pattern, meaning in _MEANINGS.items():
         if found := re.fullmatch(pattern, name):
-            return unit, meaning.format(*(part.replace("_", " ") for part in found.groups()))
-    return unit, ""
+            return meaning.format(*(part.replace("_", " ") for part in found.groups()))
+    return ""
 
 
 def describe(
@@ -87,8 +65,8 @@ def describe(
 ) -> tuple[list[tuple[str, str]], bool]:
     """Returns the unit and description of each name, and whether CUPTI was there to ask."""
     known = _catalog(capability)
-    described = []
-    for name in names:
-        metric = known[name] if known and name in known else None
-        described.append((metric.unit, metric.description) if metric else _ours(name))
+    described = [
+        (unit_of(name), known[name].description if known and name in known else _ours(name))
+        for name in names
+    ]
     return described, known is not None

@@ -1,10 +1,11 @@
 """What the page shows of one kernel once it is chosen."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kernelprof.analysis.launch_values import Sample
 from kernelprof.analysis.launches import KernelLaunches
+from kernelprof.common.text import printable
 from kernelprof.hardware import launch_metrics, limits, occupancy
 from kernelprof.model.compiled import CompiledKernel
 from kernelprof.model.finding import OF_THE_PROGRAM, Finding
@@ -13,6 +14,7 @@ from kernelprof.model.recording import Recording
 from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report.html import measured_source
 from kernelprof.report.html.page import templates
+from kernelprof.report.html.rank_views import Rank
 from kernelprof.report.html.source import listing
 from kernelprof.rules import loads
 from kernelprof.rules.advice import Advice
@@ -50,7 +52,12 @@ class KernelViews:
         launches: KernelLaunches,
         advice: Advice,
         lines: Mapping[str, KernelLines | None],
+        ranks: Sequence[Rank],
     ) -> None:
+        self._by_rank: dict[str, list[tuple[str, KernelStatistics]]] = {}
+        for rank in ranks:
+            for kernel in rank.kernels:
+                self._by_rank.setdefault(kernel.name, []).append((rank.name, kernel))
         self._recording, self._launches, self._lines = recording, launches, lines
         self.diagnoses = {diagnosis.kernel: diagnosis for diagnosis in advice.diagnoses}
         self._findings: dict[str | None, dict[tuple[str, str], list[Finding]]] = {}
@@ -97,11 +104,12 @@ class KernelViews:
                 has_samples=kernel.name in self._lines,
                 collect_lines=_COLLECT_LINES[self._recording.toolkit == "ncu"],
                 on_gpu=sample is not None,
-                mix=cpu and cpu.kernels.get(kernel.name),
+                mix=cpu and cpu.own.get(kernel.name),
                 is_sampled=cpu is not None,
                 launch=sample.row if sample and kernel.metrics else None,
                 shapes=self._launches.shapes[kernel.name],
                 shape_count=self._launches.shape_counts[kernel.name],
+                by_rank=self._by_rank.get(kernel.name),
                 parts=parts,
                 theoretical=metrics.get(launch_metrics.THEORETICAL_PERCENT),
                 achieved=metrics.get(loads.ACHIEVED_OCCUPANCY),
@@ -113,7 +121,7 @@ class KernelViews:
                 },
             )
         )
-        return data | {"html": html}
+        return data | {"name": printable(kernel.name), "html": html}
 
     def _repeats(self, name: str, sample: Sample | None) -> list[tuple[Finding, list[Finding]]]:
         """Lists each finding once, from the shown launch if possible, with its repeats."""

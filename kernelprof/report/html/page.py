@@ -21,10 +21,13 @@ from kernelprof.report.html.filters import FILTERS
 _HERE = Path(__file__).parent
 _SCRIPTS = (
     "text",
+    "address",
     "charts",
     "tables",
     "kernel",
     "roofline",
+    "timeline_bars",
+    "timeline_choice",
     "timeline",
     "flame",
     "results",
@@ -45,11 +48,13 @@ class Budget(NamedTuple):
     tracks: int
     #: Those whose measured lines are shown.
     measured_kernels: int
+    #: Those that have tables of their own.
+    ranks: int
     in_notebook: bool
 
 
-FILE = Budget(500, 500, 500_000, 400_000, 64, 20, in_notebook=False)
-NOTEBOOK = Budget(100, 50, 15_000, 30_000, 24, 3, in_notebook=True)
+FILE = Budget(500, 500, 500_000, 400_000, 64, 20, 16, in_notebook=False)
+NOTEBOOK = Budget(100, 50, 15_000, 30_000, 24, 3, 4, in_notebook=True)
 
 
 class Page(NamedTuple):

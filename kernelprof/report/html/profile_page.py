@@ -3,30 +3,26 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from kernelprof.analysis.analysis import Analysis
-from kernelprof.analysis.durations import spread
 from kernelprof.analysis.launches import KernelLaunches
-from kernelprof.analysis.series import statistics_of
 from kernelprof.analysis.tracks import tracks
 from kernelprof.formats.source_text import SourceFolder
 from kernelprof.hardware import derived, roofline
 from kernelprof.model.cpu import CONFIDENCE, UNITS, CpuProfile
 from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report.html import charts, measured_source, trust
-from kernelprof.report.html.callers_view import callers_view
+from kernelprof.report.html.benchmark_view import benchmark_views
 from kernelprof.report.html.kernel_view import KernelViews, how_to_collect
 from kernelprof.report.html.page import Budget, Page
+from kernelprof.report.html.rank_views import rank_data, ranks_of, tables_context
 from kernelprof.report.html.result_pages import tuning_page
-from kernelprof.report.terminal.cpu import detail_text, splits, verdict_text
+from kernelprof.report.html.timeline_view import timeline_data
+from kernelprof.report.terminal.cpu import detail_text, own_samples_note, splits, verdict_text
 from kernelprof.rules import loads
 from kernelprof.rules.advice import Advice
 from kernelprof.rules.costliest import costliest_text
 from kernelprof.rules.engine import advise
-from kernelprof.rules.outline import MOST_STEPS, gain_text
-
-_MOST_BENCHMARKS = 20
+from kernelprof.rules.outline import MOST_STEPS, gain_text, overlap_text
 
 
 def _shown(
@@ -40,7 +36,11 @@ def _shown(
 def _time_spent(analysis: Analysis, advice: Advice) -> dict[str, Any]:
     # Where the rules will not call a gap idle, neither does the page.
     whole = analysis.timelines.breakdown() if "IdleGaps" in advice.checked else None
-    return {"breakdown": whole if whole and whole.total_ns else None, **analysis.totals._asdict()}
+    if not (whole and whole.total_ns):
+        return {"breakdown": None, "by_rank": {}}
+    ranks = analysis.ranks if whole.timelines > 1 else {}
+    spent = {name: analysis.timelines.breakdown(places) for name, places in ranks.items()}
+    return {"breakdown": whole, "by_rank": {name: it for name, it in spent.items() if it.total_ns}}
 
 
 def _vector_units(cpu: CpuProfile | None) -> dict[str, Any]:
@@ -50,6 +50,7 @@ def _vector_units(cpu: CpuProfile | None) -> dict[str, Any]:
         "cpu": cpu,
         "confidence": CONFIDENCE,
         "unit_rows": [(unit, verdict_text(cpu, unit), detail_text(cpu, unit)) for unit in UNITS],
+        "own_samples_note": own_samples_note(cpu),
         "cpu_splits": list(splits(cpu)),
     }
 
@@ -58,11 +59,10 @@ def profile_page(
     analysis: Analysis,
     budget: Budget,
     title: str,
-    figures: Sequence[tuple[str, str]] = (),
-    declared: charts.Placed | None = None,
     source: SourceFolder | None = None,
+    command: str | None = None,
 ) -> Page:
-    """A benchmark adds its own `figures`, each with a label, and its `declared` work."""
+    """`command` reports the same profile, if that is in a file."""
     recording = analysis.facts
     if recording.tuning:
         return tuning_page(recording, budget)
@@ -82,12 +82,14 @@ def profile_page(
         analysis, kernels, [*loads.METRICS, *roofline.METRICS, *derived.INPUTS]
     )
     lines = measured_source.measure(analysis, kernels, budget.measured_kernels, source)
-    views = KernelViews(recording, launches, advice, lines)
+    ranks = ranks_of(analysis, budget.ranks)
+    views = KernelViews(recording, launches, advice, lines, ranks)
     counters = charts.CounterLists(recording, launches, budget.counter_values)
 
-    calls = list(analysis.kernels.calls.values())
-    points = [*charts.placed_points(recording, launches, [*kernels, *calls])]
-    points += [declared] if declared else []
+    tables, flame = tables_context(analysis, kernels, budget, source)
+    benchmarks = benchmark_views(recording)
+    points = [*charts.placed_points(recording, launches, [*kernels, *tables["calls"]])]
+    points += [it.placed for it in benchmarks if it.placed]
     drawn = [placed for placed in points if placed.point.is_drawable]
     clocks = [
         clock
@@ -95,41 +97,38 @@ def profile_page(
         for sample in launches.counted(kernel.name)[:1]
         if (clock := roofline.clock_hz(sample.metrics, launches.device(sample.row)))
     ]
-    benchmarks = recording.benchmarks[:_MOST_BENCHMARKS]
-    timed = list(zip(benchmarks, statistics_of([it.times_ns for it in benchmarks]), strict=True))
-    callers, flame = callers_view(analysis, budget, source)
     data: dict[str, Any] = {
         "flame": flame,
         "kernels": [views.view(kernel, counters.of(kernel)) for kernel in kernels],
         "glossary": counters.glossary(),
         "rooflines": charts.rooflines(drawn, index_of),
-        "timeline": found and charts.timeline(found, kernels),
-        "benchmarks": [spread(np.array(it.times_ns), times.median_ns) for it, times in timed],
+        "timeline": found and timeline_data(analysis, found, kernels),
+        "benchmarks": [it.spread for it in benchmarks],
     }
     context = {
         **spent,
-        **callers,
+        **tables,
         "costliest": [(it, *costliest_text(it)) for it in advice.costliest],
         **_vector_units(recording.cpu),
-        "analysis": analysis,
         "recording": recording,
-        "budget": budget,
         "advice": advice,
-        "steps": [(step, gain_text(step)) for step in steps],
-        "facts": list(trust.facts(analysis, clocks)),
-        "figures": figures,
-        "benchmarks": [(*it, chart) for it, chart in zip(timed, data["benchmarks"], strict=True)],
-        "kernels": kernels,
-        "has_nesting": any(kernel.own_ns != kernel.total_ns for kernel in kernels),
+        "steps": [(step, gain_text(step), overlap_text(step)) for step in steps],
+        "facts": list(trust.facts(analysis, clocks, benchmarks, found.windows if found else ())),
+        "benchmarks": benchmarks,
+        "ranks": [rank.name for rank in ranks],
+        "command": command,
         "diagnoses": views.diagnoses if has_kernels else {},
         "index_of": index_of,
-        "calls": calls,
         "tracks": found,
         "rooflines": data["rooflines"],
+        "conclusions": charts.conclusions(drawn),
         "off_the_roofline": sorted({p.name for p in points} - {p.name for p in drawn}),
         "on_tensor_cores": sorted({p.name for p in points if p.on_tensor_cores}),
         "collect_roofline": how_to_collect(recording, "advice", "SpeedOfLight_RooflineChart"),
     }
+    data["ranks"] = list(rank_data(ranks, context, source))
+    if len(recording.benchmarks) == 1:
+        title = recording.benchmarks[0].name
     has_charts = bool(found or drawn or benchmarks) or any(
         view["times"] or view["occupancy"] for view in data["kernels"]
     )

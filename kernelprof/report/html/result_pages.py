@@ -1,6 +1,7 @@
 """The pages of a comparison and of a sweep."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 from kernelprof.analysis.comparison import Comparison
 from kernelprof.common.text import printable
 from kernelprof.model.recording import Recording
+from kernelprof.report import comparison as words
 from kernelprof.report.html.page import Budget, Page
 from kernelprof.report.tuning import conclusion
 
@@ -21,8 +23,8 @@ class SweepRow(NamedTuple):
     median_ns: float
     ci_ns: tuple[float, float] | None
     converged: bool
-    #: Its time over the least at these parameters.
-    of_fastest: float
+    #: Its time over the least for its problem, if it has a rival.
+    of_fastest: float | None
     bytes_per_second: float | None = None
     flops_per_second: float | None = None
 
@@ -30,21 +32,21 @@ class SweepRow(NamedTuple):
 def comparison_page(
     comparison: Comparison, budget: Budget, sides: tuple[str, str] = ("before", "after")
 ) -> Page:
-    changes = comparison.kernels[: budget.kernels]
-    plotted = [change for change in changes if 0 < change.ratio < math.inf][:_MOST_PLOTTED]
-    verdicts = [change.verdict for change in comparison.kernels]
+    rows = comparison.differences
+    plotted = [it for it in rows if it.ratio and it.ratio < math.inf][:_MOST_PLOTTED]
+    verdicts = Counter(it.verdict for it in rows)
     context = {
         "comparison": comparison,
-        "changes": changes,
+        "words": words,
+        "lead": words.leading(comparison),
         "plotted": len(plotted),
-        "verdicts": {v: verdicts.count(v) for v in ("slower", "faster", "same", "unsure")},
+        "verdicts": {it: verdicts[it] for it in ("slower", "faster", "same", "unsure")},
         "sides": sides,
         "budget": budget,
     }
     data = {
         "changes": [
-            vars(change) | {"name": printable(change.name), "label": printable(change.name)}
-            for change in plotted
+            vars(it) | {"name": printable(it.name), "said": words.ratio_of(it)} for it in plotted
         ]
     }
     return Page("comparison.html", f"{sides[0]} → {sides[1]}", context, data, len(plotted) > 1)
@@ -79,9 +81,18 @@ def _chart(rows: Sequence[SweepRow]) -> dict[str, Any]:
     return {"sweep": {"axes": [_axis(name, rows) for name in names], "rows": points}}
 
 
-def sweep_page(rows: Sequence[SweepRow], warnings: Sequence[str], budget: Budget) -> Page:
+def sweep_page(
+    rows: Sequence[SweepRow], verdict: Sequence[str], warnings: Sequence[str], budget: Budget
+) -> Page:
+    """The `verdict` is a heading and its lines."""
     names = list(rows[0].params)
-    context = {"rows": rows, "names": names, "warnings": warnings, "budget": budget}
+    context = {
+        "rows": rows,
+        "verdict": verdict,
+        "names": names,
+        "warnings": warnings,
+        "budget": budget,
+    }
     title = f"Sweep over {', '.join(map(str, names))}" if names else "Sweep"
     return Page("sweep.html", title, context, _chart(rows), has_charts=True)
 

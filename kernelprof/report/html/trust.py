@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kernelprof.analysis.analysis import Analysis
+from kernelprof.analysis.tracks import Window
 from kernelprof.common.units import counted
 from kernelprof.model.notice import messages
 from kernelprof.model.recording import Recording
+from kernelprof.report.html.benchmark_view import BenchmarkView
 from kernelprof.report.terminal.origin import SOURCES, device_names
 
 
@@ -43,7 +45,12 @@ def _throttling(recording: Recording, clocks_hz: Sequence[float]) -> Fact:
     )
 
 
-def facts(analysis: Analysis, clocks_hz: Sequence[float]) -> Iterator[Fact]:
+def facts(
+    analysis: Analysis,
+    clocks_hz: Sequence[float],
+    benchmarks: Sequence[BenchmarkView],
+    windows: Sequence[Window],
+) -> Iterator[Fact]:
     """`clocks_hz` are those of launches with counters."""
     recording = analysis.facts
     on_gpu = recording.toolkit != "host"
@@ -53,6 +60,11 @@ def facts(analysis: Analysis, clocks_hz: Sequence[float]) -> Iterator[Fact]:
     yield Fact("Toolkit", SOURCES[recording.toolkit], recording.toolkit == "event")
     if not recording.complete:
         yield Fact("Complete", "No: the program failed, or its records were cut off.", True)
+    for it in benchmarks:
+        if drift := it.figures.large_drift:
+            yield Fact("Drift", f"{it.samples.name}: {drift}" if benchmarks[1:] else drift, True)
+    if count := len({window.number for window in windows}):
+        yield Fact("Windows", f"{count:,}. The pauses between them count for nothing here.")
     if dropped := recording.dropped_records:
         yield Fact("Dropped", f"{counted(dropped, 'record', 'records')}; totals are too low.", True)
     else:

@@ -55,6 +55,10 @@ def print_prose(
     console.print(Text("\n".join(lines), style), soft_wrap=True)
 
 
+def print_line(console: Console, text: str, style: str = "") -> None:
+    console.print(Text(_escaped(console, text), style), soft_wrap=True)
+
+
 def print_heading(console: Console, text: str) -> None:
     console.print()
     console.print(Text(_escaped(console, text), "bold"))

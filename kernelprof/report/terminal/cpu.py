@@ -10,7 +10,8 @@ from kernelprof.model.cpu import CONFIDENCE, UNIT_NAMES, UNITS, CpuProfile, Even
 from kernelprof.report.terminal.console import print_heading, print_prose, print_table
 
 _MOST_ROWS = 10
-_MOST_FAMILIES = 4
+_MOST_FAMILIES, _MOST_NAMED = 4, 3
+_MISSED = 0.01
 #: A row names its commonest width if that has this share of it.
 _NOTABLE = 0.05
 
@@ -66,6 +67,19 @@ def print_cpu(console: Console, cpu: CpuProfile, top: int | None = _MOST_ROWS) -
     _print_counters(console, cpu.counters)
     for what, parts in splits(cpu):
         _print_split(console, cpu, what, parts, top)
+        if what == "kernel" and (note := own_samples_note(cpu)):
+            print_prose(console, note, "dim", indent=2)
+
+
+def own_samples_note(cpu: CpuProfile) -> str:
+    """Says what the rows by kernel leave out, if that is enough to be missed."""
+    more = [
+        f"{name} has {share(mix.samples, cpu.samples)}"
+        for name, mix in cpu.kernels.items()
+        if mix.samples - cpu.own[name].samples > _MISSED * cpu.samples
+    ]
+    said = "Like the advice, these count a kernel's own code. With the kernels that it calls, "
+    return f"{said}and threads that wait, {', '.join(more[:_MOST_NAMED])}." * bool(more)
 
 
 def splits(cpu: CpuProfile) -> Iterator[tuple[str, list[tuple[str, Mix]]]]:
@@ -77,7 +91,7 @@ def splits(cpu: CpuProfile) -> Iterator[tuple[str, list[tuple[str, Mix]]]]:
         for (library, function), mix in cpu.functions.items()
     )
     for what, parts in (
-        ("kernel", cpu.kernels.items()),
+        ("kernel", cpu.own.items()),
         ("region", regions),
         ("library", ((name or "(unknown)", mix) for name, mix in cpu.libraries.items())),
         ("function", functions),

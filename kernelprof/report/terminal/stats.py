@@ -21,6 +21,7 @@ from kernelprof.report.terminal.console import (
 )
 from kernelprof.report.terminal.cpu import print_cpu
 from kernelprof.report.terminal.origin import print_origin
+from kernelprof.report.terminal.regions import print_dominant_region, print_regions
 from kernelprof.report.terminal.warnings import print_warnings
 
 _TIMES = ("share", "total", "count", "median", "min", "max")
@@ -60,10 +61,6 @@ def copy_rows(copies: Collection[CopyStatistics]) -> Iterable[list[str]]:
         yield [c.kind, share(c.total_ns, whole), *times, size(c.bytes)]
 
 
-def _total_and_median(times: Statistics | None) -> tuple[str, str]:
-    return (duration(times.total_ns), duration(times.median_ns)) if times else (ABSENT, ABSENT)
-
-
 def _print_kernels(
     console: Console, title: str, kernels: Sequence[KernelTimes], top: int | None
 ) -> None:
@@ -79,6 +76,7 @@ def _print_kernels(
 
 def print_stats(console: Console, analysis: Analysis, top: int | None) -> None:
     print_origin(console, analysis)
+    print_dominant_region(console, analysis)
     kernels = analysis.kernels.times()
     for title, on_host in (("GPU kernels", False), ("CPU kernels (host time)", True)):
         _print_kernels(console, title, [k for k in kernels if (k.timer == "host") == on_host], top)
@@ -87,16 +85,11 @@ def print_stats(console: Console, analysis: Analysis, top: int | None) -> None:
     print_communication(console, analysis.communication, top)
     calls = _times([(call.name, call) for call in analysis.api.values()])
     _print_top(console, "CUDA API calls (host time)", (*_TIMES, "function"), calls, top)
-    regions = (
-        [f"{r.host.count:,}", *_total_and_median(r.host), *_total_and_median(r.gpu), r.name]
-        for r in analysis.longest_regions
-    )
-    headers = ("count", "host total", "host median", "GPU total", "GPU median", "region")
-    _print_top(console, "Regions (inclusive)", headers, regions, top)
+    print_regions(console, analysis, top, "--top all lists them all")
     print_memory(console, analysis.memory, top)
     if analysis.facts.cpu:
         print_cpu(console, analysis.facts.cpu, top)
-    elif not (kernels or analysis.copies):
+    elif not (kernels or analysis.copies or analysis.regions.tree):
         print_heading(console, "No kernel or copy was recorded.")
     print_warnings(console, analysis.facts.warnings)
 

@@ -1,16 +1,15 @@
 """Where a profile's time went."""
 
-from itertools import islice
-
 from rich.console import Console
 
 from kernelprof.analysis.analysis import Analysis
-from kernelprof.common.units import ABSENT, duration, number, rate, share
-from kernelprof.model.statistics import KernelStatistics, Statistics
+from kernelprof.common.units import duration, number, rate, share
+from kernelprof.model.statistics import KernelStatistics
 from kernelprof.report.terminal.attribution import print_communication
 from kernelprof.report.terminal.console import print_heading, print_prose, print_table
 from kernelprof.report.terminal.cpu import print_cpu
 from kernelprof.report.terminal.origin import print_origin
+from kernelprof.report.terminal.regions import print_dominant_region, print_regions
 from kernelprof.report.terminal.stats import COPY_FIGURES, OWN_TIME, copy_rows, print_memory
 from kernelprof.report.terminal.warnings import print_warnings
 
@@ -22,17 +21,18 @@ _MOST_ROWS = 50
 def print_summary(console: Console, analysis: Analysis) -> None:
     recording = analysis.facts
     print_origin(console, analysis)
+    print_dominant_region(console, analysis)
     kernels = list(analysis.kernels.statistics.values())
     _print_kernels(console, "GPU kernels", [k for k in kernels if k.timer != "host"])
     _print_copies(console, analysis)
     print_communication(console, analysis.communication, _MOST_ROWS)
     _print_kernels(console, "CPU kernels (host time)", [k for k in kernels if k.timer == "host"])
-    _print_regions(console, analysis)
+    print_regions(console, analysis, _MOST_ROWS, "p.regions has them all")
     print_memory(console, analysis.memory, _MOST_ROWS)
     _print_counters(console, kernels)
     if recording.cpu:
         print_cpu(console, recording.cpu)
-    elif not (kernels or analysis.copies or analysis.regions):
+    elif not (kernels or analysis.copies or analysis.regions.tree):
         seen = "No kernel ran" if recording.complete else "The warnings say why"
         if recording.toolkit in ("event", "host"):
             seen = "This toolkit sees only kernelprof.kernel and kernelprof.region, and neither ran"
@@ -81,25 +81,6 @@ def _print_copies(console: Console, analysis: Analysis) -> None:
     if analysis.copies:
         print_heading(console, "Copies")
         print_table(console, ("kind", *COPY_FIGURES), copy_rows(analysis.copies.values()))
-
-
-def _print_regions(console: Console, analysis: Analysis) -> None:
-    def times(statistics: Statistics | None) -> list[str]:
-        if statistics is None:
-            return [ABSENT, ABSENT]
-        return [duration(statistics.total_ns), duration(statistics.median_ns)]
-
-    regions = list(analysis.regions.values())
-    if not regions:
-        return
-    headers = ["region", "count", "host total", "host median"]
-    if any(region.gpu for region in regions):
-        headers += ["GPU total", "GPU median"]
-    print_heading(console, "Regions (inclusive)")
-    rows = ([r.name, f"{r.host.count:,}", *times(r.host), *times(r.gpu)] for r in regions)
-    print_table(console, headers, (row[: len(headers)] for row in islice(rows, _MOST_ROWS)))
-    if (more := len(regions) - _MOST_ROWS) > 0:
-        print_prose(console, f"{more:,} more: see p.regions, or kernelprof stats.", "dim", indent=2)
 
 
 def _print_counters(console: Console, kernels: list[KernelStatistics]) -> None:

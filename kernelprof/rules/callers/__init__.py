@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from kernelprof.common.units import duration
 from kernelprof.model.attribution import Communication
-from kernelprof.model.finding import Finding
+from kernelprof.model.finding import COPIES, Finding
 from kernelprof.model.site import Site
 from kernelprof.rules.timeline import LEAST_SAVING_NS, at
 
@@ -26,9 +26,13 @@ class Callers:
     """All the GPU's work, by the site that asked for it."""
 
     def __init__(
-        self, work: Mapping[Work, Amounts], communication: Sequence[Communication]
+        self,
+        work: Mapping[Work, Amounts],
+        communication: Sequence[Communication],
+        shown: Mapping[str, str],
     ) -> None:
-        self.work, self.communication = work, communication
+        """`shown` has the name to show for each kernel's full name."""
+        self.work, self.communication, self._shown = work, communication, shown
         self.total_ns = sum(amounts.gpu_ns for amounts in work.values())
 
     def times(self, test: Callable[[Work], object]) -> dict[Work, int]:
@@ -38,13 +42,22 @@ class Callers:
     def is_notable(self, saving_ns: float) -> bool:
         return saving_ns >= max(LEAST_SAVING_NS, LEAST_SHARE * self.total_ns)
 
+    def claims(self, times: Mapping[Work, int]) -> tuple[str, ...]:
+        """Names the kernels, and the copies, that have a notable part of those `times`."""
+        parts: Counter[str] = Counter()
+        for work, time in times.items():
+            parts[self._shown.get(work.name, work.name) if work.is_kernel else COPIES] += time
+        least = LEAST_SHARE * parts.total()
+        return tuple(name for name, time in parts.most_common() if time >= least)
+
     def located(self, times: Mapping[Work, int], finding: Finding) -> Iterator[Finding]:
         """Yields the finding with those `times` at stake, if they are notable and have a place."""
         if self.is_notable(saving := sum(times.values())):
             site, where = whereabouts(times)
             if where:
                 message = f"{finding.message} {where}"
-                yield at(site, finding.replace(message=message, saving_ns=saving))
+                claims = self.claims(times)
+                yield at(site, finding.replace(message=message, saving_ns=saving, claims=claims))
 
 
 def whereabouts(times: Mapping[Work, int]) -> tuple[Site, str]:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from kernelprof.common.units import duration
-from kernelprof.model.finding import Finding
+from kernelprof.model.finding import COLLECTIVES, Finding
 from kernelprof.rules.callers import Callers, whereabouts
 from kernelprof.rules.callers.by_name import has_fault
 from kernelprof.rules.launch.library_call import OVERLAP_COMMUNICATION
@@ -28,7 +28,8 @@ def check(callers: Callers) -> Iterator[Finding]:
     if not callers.is_notable(exposed):
         return
     ranks = f" on {len(rows):,} ranks together" * (len(rows) > 1)
-    site, where = whereabouts(callers.times(functools.partial(has_fault, "Collective")))
+    times = callers.times(functools.partial(has_fault, "Collective"))
+    site, where = whereabouts(times)
     said = [f"Collectives take {duration(total)}{ranks}.", where]
     said.append(f"For {duration(exposed)}, no other kernel hides them.")
     late: Counter[str | None] = Counter()
@@ -44,5 +45,6 @@ def check(callers: Callers) -> Iterator[Finding]:
         message=" ".join(filter(None, said)),
         fix=BALANCE if 2 * waiting > total else OVERLAP_COMMUNICATION,
         saving_ns=exposed,
+        claims=(COLLECTIVES, *callers.claims(times)),
     )
     yield at(site, found)

@@ -4,9 +4,6 @@ import re
 
 from kernelprof.model.cpu import NUMBA, Mix, Site
 
-_WAITING = re.compile(r"lib[gi]?omp|libtbb|\[vdso\]")
-_WAITING_IN_BLAS = ("blas_thread_server", "inner_thread", "exec_blas_async_wait")
-
 
 def _library_is(pattern: str, site: Site) -> bool:
     return bool(re.match(pattern, site.library or ""))
@@ -34,11 +31,6 @@ def in_libm(site: Site) -> bool:
 
 def in_libc(site: Site) -> bool:
     return _library_is(r"libc[.-]", site)
-
-
-def is_waiting(site: Site) -> bool:
-    """Threads spin in their pool's own code."""
-    return bool(_WAITING.match(site.library or "")) or site.function in _WAITING_IN_BLAS
 
 
 def hottest(mix: Mix) -> str:

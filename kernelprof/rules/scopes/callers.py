@@ -20,7 +20,7 @@ def advise_on_callers(
     is_traced = analysis.facts.toolkit in TRACING_TOOLKITS
     if not (checker.shown and is_traced and analysis.attribution.total_ns):
         return Advice(skipped=checker.without_subject("a trace of GPU work"))
-    callers = Callers(analysis.attribution.work, analysis.communication)
+    callers = Callers(analysis.attribution.work, analysis.communication, analysis.kernels.shown)
     language = language or caller_of("", framework(analysis))
     findings = (
         with_time_at_stake(

@@ -7,7 +7,7 @@ from kernelprof.analysis.kernels import by_name
 from kernelprof.model.finding import Skipped
 from kernelprof.rules.advice import Advice
 from kernelprof.rules.checker import Checker, run_rules
-from kernelprof.rules.cpu import CpuKernel, places
+from kernelprof.rules.cpu import CpuKernel
 from kernelprof.rules.rule import fix_text
 
 #: A hot kernel has this many samples of its own, and this share of all.
@@ -27,11 +27,10 @@ def advise_on_cpu(analysis: Analysis, kernels: Collection[str], named: Collectio
     if not cpu or not cpu.samples:
         note = "The CPU kernels were not checked: that takes the samples of profile(cpu=True)."
         return Advice(skipped=[Skipped(rule, ["CPU samples"]) for rule in rules], notes=[note])
-    # A kernel answers for its own code, not for the decorated kernels that it calls.
-    working = cpu.where(lambda site: site.unit and not places.is_waiting(site))
+    working = cpu.where(lambda site: site.unit and not site.is_waiting)
     hot = [
         CpuKernel(name, mix, cpu.available)
-        for name, mix in working.split(lambda site: site.kernels[-1:]).items()
+        for name, mix in cpu.own.items()
         if name in kernels and mix.samples >= max(LEAST_SAMPLES, LEAST_SHARE * working.samples)
     ]
     findings = []

@@ -8,7 +8,7 @@ from kernelprof.analysis.analysis import Analysis
 from kernelprof.analysis.framework import framework
 from kernelprof.analysis.timeline import Timeline
 from kernelprof.analysis.usage import Breakdown, Usage
-from kernelprof.model.finding import Finding
+from kernelprof.model.finding import COPIES, Finding
 from kernelprof.model.language import Language
 from kernelprof.rules.advice import Advice
 from kernelprof.rules.checker import Checker, Coverage, run_rules
@@ -74,7 +74,13 @@ def _copying(findings: Sequence[Finding], spent: Breakdown) -> Iterator[Step]:
     ):
         why = f"For {spent.copies_ns / spent.total_ns:.0%} of the time, only copies run."
         yield Step(
-            "Copy less", why, _COPY_LESS, "other", scope="timeline", at_stake_ns=spent.copies_ns
+            "Copy less",
+            why,
+            _COPY_LESS,
+            "other",
+            scope="timeline",
+            at_stake_ns=spent.copies_ns,
+            claims=(COPIES,),
         )
 
 

@@ -9,8 +9,9 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from kernelprof.analysis.timeline import Timeline
+from kernelprof.common.columns import Array
 from kernelprof.common.units import duration
-from kernelprof.model.finding import Finding
+from kernelprof.model.finding import LONG_GAP_NS, LONG_GAPS, SHORT_GAPS, Finding
 from kernelprof.model.site import Site
 from kernelprof.rules.rule import Need
 
@@ -68,6 +69,12 @@ JOB_NEEDS = {"ranks": Need(["two or more ranks"], lambda job: len(job.ranks) > 1
 def is_notable(saving_ns: float, timeline: Timeline, least_share: float = 0.05) -> bool:
     """Whether so much time is worth a finding: 0.1 ms, and that share of the working time."""
     return saving_ns >= max(LEAST_SAVING_NS, least_share * timeline.working_ns)
+
+
+def gaps_claimed(gaps: Array, claimed: Array) -> tuple[str, ...]:
+    """Names the kinds of gap that hold a tenth or more of the time `claimed` in those `gaps`."""
+    parts = {LONG_GAPS: gaps >= LONG_GAP_NS, SHORT_GAPS: gaps < LONG_GAP_NS}
+    return tuple(kind for kind, its in parts.items() if claimed[its].sum() > claimed.sum() / 10)
 
 
 def at(site: Site, finding: Finding) -> Finding:

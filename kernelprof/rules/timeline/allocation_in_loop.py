@@ -14,7 +14,7 @@ from kernelprof.analysis.timeline import ALLOCATES, Timeline
 from kernelprof.model.finding import Finding
 from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline import is_notable
+from kernelprof.rules.timeline import gaps_claimed, is_notable
 
 LEAST_ROUNDS = 10
 
@@ -39,7 +39,8 @@ def check(timeline: Timeline) -> Iterator[Finding]:
     frees = np.count_nonzero((freed.start > timeline.start[0]) & (freed.start < timeline.start[-1]))
     if len(np.unique(between)) < LEAST_ROUNDS:
         return
-    saving = sum(timeline.idle_within(calls.start, calls.end).sum() for calls in (made, freed))
+    start, end = np.append(made.start, freed.start), np.append(made.end, freed.end)
+    saving = (lost := timeline.idle_within(start, end)).sum()
     if is_notable(saving, timeline, least_share=0.02 if 2 * frees >= len(between) else 0.1):
         yield Finding(
             title="Allocation in a Loop",
@@ -47,4 +48,5 @@ def check(timeline: Timeline) -> Iterator[Finding]:
             f"{timeline.commonest(made.rows)}, and freed {frees:,} times.",
             fix=REUSE,
             saving_ns=saving,
+            claims=gaps_claimed(timeline.gaps_at(end), lost),
         )

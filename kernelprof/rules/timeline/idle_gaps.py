@@ -11,11 +11,11 @@ import numpy as np
 from kernelprof.analysis.timeline import Timeline
 from kernelprof.common.columns import NULL
 from kernelprof.common.units import counted, duration
-from kernelprof.model.finding import Finding
+from kernelprof.model.finding import LONG_GAP_NS, LONG_GAPS, Finding
 from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
 
-LONG_NS, LEAST_SHARE = 500_000, 0.1
+LEAST_SHARE = 0.1
 
 KEEP_IT_FED = Fix(
     "overlap the host's work with the GPU's",
@@ -45,7 +45,7 @@ def _host_during(timeline: Timeline, begin: int, end: int) -> str:
 
 @rule(name="IdleGaps", scope="timeline", order=20)
 def check(timeline: Timeline) -> Iterator[Finding]:
-    gaps = timeline.gap[timeline.gap >= LONG_NS]
+    gaps = timeline.gap[timeline.gap >= LONG_GAP_NS]
     # Pauses are what this rule finds, so they count towards the time that it is measured against.
     if gaps.sum() < LEAST_SHARE * timeline.span_ns or not gaps.size:
         return
@@ -58,4 +58,10 @@ def check(timeline: Timeline) -> Iterator[Finding]:
     )
     if region := timeline.region_at((begin + end) // 2, worst):
         message += f" Halfway through, the host is in {region}."
-    yield Finding(title="GPU Idle Gaps", message=message, fix=KEEP_IT_FED, saving_ns=gaps.sum())
+    yield Finding(
+        title="GPU Idle Gaps",
+        message=message,
+        fix=KEEP_IT_FED,
+        saving_ns=gaps.sum(),
+        claims=(LONG_GAPS,),
+    )

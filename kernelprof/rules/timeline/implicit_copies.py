@@ -13,11 +13,11 @@ import numpy as np
 
 from kernelprof.analysis.timeline import Timeline
 from kernelprof.common.units import counted, size
-from kernelprof.model.finding import Finding
+from kernelprof.model.finding import COPIES, Finding
 from kernelprof.model.language import language_of_symbol
 from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline import is_notable
+from kernelprof.rules.timeline import gaps_claimed, is_notable
 
 LEAST_SINGLE_TRIPS = 3
 
@@ -72,5 +72,6 @@ def check(timeline: Timeline) -> Iterator[Finding]:
             f"first is {timeline.describe(first)}.",
             fix=KEEP_ON_DEVICE,
             saving_ns=saving,
+            claims=(COPIES, *gaps_claimed(timeline.gap[items], timeline.gap[items])),
             kernel=names[first],
         )

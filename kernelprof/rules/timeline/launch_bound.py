@@ -12,12 +12,12 @@ import numpy as np
 from kernelprof.analysis.timeline import ALLOCATES, Timeline
 from kernelprof.common.columns import NULL
 from kernelprof.common.units import duration
-from kernelprof.model.finding import Finding
+from kernelprof.model.finding import LONG_GAP_NS, SHORT_GAPS, Finding
 from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
 from kernelprof.rules.timeline import at, is_notable
 
-TINY_NS, LONGEST_GAP_NS, LEAST_ITEMS, LEAST_IDLE = 50_000, 500_000, 20, 1 / 3
+TINY_NS, LEAST_ITEMS, LEAST_IDLE = 50_000, 20, 1 / 3
 
 FEWER_LAUNCHES = Fix(
     "launch less often",
@@ -37,7 +37,7 @@ def check(timeline: Timeline) -> Iterator[Finding]:
     shares_call = (call == np.roll(call, 1)) & (call != NULL)
     in_graph = (timeline.integers("graph_node") != NULL) | shares_call
     short = ((timeline.duration < TINY_NS) | (timeline.duration <= 2 * timeline.gap)) & ~in_graph
-    tiny, goes_on = timeline.is_kernel & short, short & (timeline.gap < LONGEST_GAP_NS)
+    tiny, goes_on = timeline.is_kernel & short, short & (timeline.gap < LONG_GAP_NS)
     stretch = np.cumsum(~goes_on)
     gaps = np.where(goes_on & tiny & (timeline.waits[1] < 0), timeline.gap, 0)
     allocated = timeline.calls(ALLOCATES).end
@@ -57,5 +57,6 @@ def check(timeline: Timeline) -> Iterator[Finding]:
             + (f"Most is lost at {site.where}." if site.line else first),
             fix=FEWER_LAUNCHES,
             saving_ns=saving,
+            claims=(SHORT_GAPS,),
         )
         yield at(site, found)

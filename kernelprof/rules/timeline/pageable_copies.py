@@ -10,7 +10,7 @@ import numpy as np
 
 from kernelprof.analysis.timeline import Timeline
 from kernelprof.common.units import counted, rate, size
-from kernelprof.model.finding import Finding
+from kernelprof.model.finding import COPIES, Finding
 from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
 from kernelprof.rules.timeline import is_notable
@@ -43,4 +43,5 @@ def check(timeline: Timeline) -> Iterator[Finding]:
             f"largest is {timeline.describe(largest)}.",
             fix=PIN,
             saving_ns=saving,
+            claims=(COPIES,),
         )

@@ -9,10 +9,10 @@ import numpy as np
 
 from kernelprof.analysis.timeline import Timeline
 from kernelprof.common.units import size
-from kernelprof.model.finding import Finding
+from kernelprof.model.finding import COPIES, Finding
 from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline import is_notable
+from kernelprof.rules.timeline import gaps_claimed, is_notable
 
 SMALL_BYTES, LEAST_COPIES = 64_000, 50
 
@@ -38,4 +38,5 @@ def check(timeline: Timeline) -> Iterator[Finding]:
             f"{timeline.describe(items[len(items) // 2])}.",
             fix=BATCH,
             saving_ns=saving,
+            claims=(COPIES, *gaps_claimed(timeline.gap[items], timeline.gap[items])),
         )

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kernelprof.common.units import duration
-from kernelprof.model.finding import Finding
+from kernelprof.model.finding import COLLECTIVES, Finding
 from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
 from kernelprof.rules.timeline import Job, with_time_at_stake
@@ -34,7 +34,8 @@ def check(job: Job) -> Iterator[Finding]:
     ]
     # Each rank is judged by the mean of its windows.
     computing, waiting, collectives, spans = np.array([np.mean(it, axis=0) for it in totals]).T
-    signs = [(computing, computing.argmax(), SLOWER, "The kernels of {} take {}")]
+    kernels = "With collectives left out, the kernels" if collectives.any() else "The kernels"
+    signs = [(computing, computing.argmax(), SLOWER, kernels + " of {} take {}")]
     if collectives.min() == collectives.max() > 0:
         wording = "The others wait for {}: it spends {} in collectives"
         signs.append((waiting, waiting.argmin(), WAITS_LONGER, wording))
@@ -45,8 +46,18 @@ def check(job: Job) -> Iterator[Finding]:
         if max(own, usual) >= factor * min(own, usual) and abs(own - usual) >= 0.05 * spans.max():
             text = wording.format(ranks[odd], duration(own))
             text += f", against {duration(usual)} for the median of the others."
+            if times is computing and collectives.any():
+                both = computing + waiting
+                text += f" With them, it is {duration(both[odd])} against "
+                text += f"{duration(np.median(np.delete(both, odd)))}."
+            if any(len(windows) > 1 for windows in totals):
+                text += " Those are means over each rank's windows and GPUs."
             found = Finding(
-                title="Straggling Rank", message=text, fix=BALANCE, saving_ns=abs(own - usual)
+                title="Straggling Rank",
+                message=text,
+                fix=BALANCE,
+                saving_ns=abs(own - usual),
+                claims=(COLLECTIVES,) if collectives.any() else (),
             )
             yield with_time_at_stake(found, int(spans.max()))
             return

@@ -12,7 +12,7 @@ from kernelprof.analysis.timeline import Timeline
 from kernelprof.model.finding import Finding
 from kernelprof.rules.registry import rule
 from kernelprof.rules.rule import Fix
-from kernelprof.rules.timeline import at, is_notable
+from kernelprof.rules.timeline import at, gaps_claimed, is_notable
 
 LEAST_WAITS = 10
 
@@ -36,7 +36,8 @@ def check(timeline: Timeline) -> Iterator[Finding]:
     waited = np.bincount(pause[items], (calls.end - calls.start)[wait[items]], pause[-1] + 1)
     if (count := np.count_nonzero(waited)) < LEAST_WAITS:
         return
-    saving = np.minimum(np.bincount(pause, timeline.gap), waited).sum()
+    idle = np.bincount(pause, timeline.gap)
+    saving = (lost := np.minimum(idle, waited)).sum()
     if is_notable(saving, timeline, least_share=0.02):
         rows, waits = calls.rows[wait[items]], (calls.end - calls.start)[wait[items]]
         site = timeline.site_of(rows, waits)
@@ -48,5 +49,6 @@ def check(timeline: Timeline) -> Iterator[Finding]:
             + (f"The longest waits come from {site}." if str(site) else typical),
             fix=WAIT_ONCE,
             saving_ns=saving,
+            claims=gaps_claimed(idle, lost),
         )
         yield at(site, found)

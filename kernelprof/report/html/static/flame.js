@@ -22,17 +22,26 @@ function flameTree({ total, nodes }, withLibraries) {
   return root;
 }
 
-function startFlame(flame) {
+const framesTo = (frame) => (frame ? [...framesTo(frame.parent), frame] : []);
+
+/** Follows the names in the address for as long as the tree has them. */
+function frameAt(root, path) {
+  try {
+    return JSON.parse(path ?? "[]").reduce((frame, name) => frame.children.get(name) ?? frame, root);
+  } catch {
+    return root;
+  }
+}
+
+function startFlame(data) {
   const [graph, choice] = [find("#flame-graph"), find("#flame-choice")];
   const [search, libraries] = [find("#flame [type=search]"), find("#flame [type=checkbox]")];
   const share = (ns) => `${duration(ns)}, ${((100 * ns) / flame.total).toFixed(1)}%`;
-  const words = () => search.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const matches = (frame) =>
-    frame.parent && words().length && words().every((it) => frame.name.toLowerCase().includes(it));
+  const matches = (frame) => frame.parent && words.length && hasWords(frame.name, words);
   /** A frame inside another that matches is not counted again. */
   const matched = (frame) =>
     matches(frame) ? frame.ns : [...frame.children.values()].reduce((ns, it) => ns + matched(it), 0);
-  let root, chosen;
+  let flame, root, chosen, words;
 
   function bar(frame, depth, left, width) {
     const title = `${frame.name}: ${share(frame.ns)}`;
@@ -42,15 +51,14 @@ function startFlame(flame) {
     made.tabIndex = width > 0.02 ? 0 : -1;
     made.onmouseenter = made.onfocus = () => (choice.textContent = title);
     made.onclick = () => {
-      chosen = frame;
-      show()[depth].focus({ preventScroll: true });
+      go({ frame: depth ? JSON.stringify(framesTo(frame).slice(1).map((it) => it.name)) : null });
+      graph.children[depth].focus({ preventScroll: true });
     };
     return made;
   }
 
   function show() {
-    const above = [];
-    for (let frame = chosen.parent; frame; frame = frame.parent) above.unshift(frame);
+    const above = framesTo(chosen).slice(0, -1);
     const bars = above.map((frame, depth) => bar(frame, depth, 0, 1));
     let deepest = 0;
     (function add(frame, depth, left) {
@@ -63,20 +71,22 @@ function startFlame(flame) {
     })(chosen, above.length, 0);
     graph.replaceChildren(...bars);
     graph.style.height = `${(deepest + 1) * FLAME_ROW}px`;
-    graph.classList.toggle("searching", words().length > 0);
-    find("#flame [data-counts]").value = words().length ? `matches ${share(matched(root))}` : "";
-    return bars;
+    graph.classList.toggle("searching", words.length > 0);
+    find("#flame [data-counts]").value = words.length ? `matches ${share(matched(root))}` : "";
   }
 
-  function restart() {
-    root = chosen = flameTree(flame, libraries.checked);
-    show();
-  }
-
-  const kinds = new Set(flame.nodes.map(([, kind]) => kind));
+  const kinds = new Set(data.flame.nodes.map(([, kind]) => kind));
   find("#flame-libraries").hidden = !(kinds.has("library") && kinds.has("program"));
-  libraries.checked = !kinds.has("program");
-  libraries.onchange = restart;
-  search.oninput = show;
-  restart();
+  libraries.onchange = () => go({ libraries: libraries.checked ? 1 : null, frame: null });
+  search.oninput = () => go({ "find.flame": search.value }, "find.flame");
+  watch(["rank", "libraries", "frame", "find.flame"], (rank, withLibraries, path, query) => {
+    flame = (data.ranks.find((it) => it.name === rank) ?? data).flame ?? { total: 1, nodes: [] };
+    libraries.checked = Boolean(withLibraries) || !kinds.has("program");
+    if (search.value !== (query ?? "")) search.value = query ?? "";
+    words = searchWords(query);
+    root = flameTree(flame, libraries.checked);
+    chosen = frameAt(root, path);
+    show();
+    if (!flame.nodes.length) graph.replaceChildren();
+  });
 }

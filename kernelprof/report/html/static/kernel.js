@@ -2,6 +2,8 @@
 
 let chosenKernel = null;
 const onChoice = [];
+/** The address has a kernel's name, which outlives a new report of the same program. */
+let kernelName;
 
 function histogram({ histogram: { edges, counts, logarithmic }, median }) {
   const top = Math.max(...counts);
@@ -112,7 +114,12 @@ function listCounters({ name, value, median }, glossary) {
   find("#no-cupti").hidden = glossary.complete;
 }
 
-function chooseKernel(data, index) {
+function markChosenRows() {
+  for (const row of findAll("tr[data-kernel]"))
+    row.ariaCurrent = row.dataset.kernel === `${chosenKernel}` ? "true" : null;
+}
+
+function showKernel(data, index) {
   if (index === chosenKernel) return;
   chosenKernel = index;
   const [view, place] = [data.kernels[index], find("#kernel")];
@@ -122,22 +129,26 @@ function chooseKernel(data, index) {
     threads: () => occupancy(view.occupancy.threads, "threads per block", 128),
     registers: () => occupancy(view.occupancy.registers, "registers per thread", 32),
   });
-  find("#counters")?.addEventListener("toggle", () => listCounters(view.counters, data.glossary));
-  for (const row of findAll("tr[data-kernel]"))
-    row.ariaCurrent = row.dataset.kernel === `${index}` ? "true" : null;
+  find("#counters summary")?.addEventListener("click", (event) => {
+    event.preventDefault();
+    go({ counters: address.has("counters") ? null : 1 });
+  });
+  markChosenRows();
   for (const listener of onChoice) listener();
 }
 
+/** Chooses a kernel while `anchor` stays under the pointer, though the view changes its height. */
+function chooseKernel(index, anchor, gesture = null) {
+  const { top } = anchor.getBoundingClientRect();
+  go({ kernel: kernelName(index) }, gesture);
+  scrollBy(0, anchor.getBoundingClientRect().top - top);
+}
+
 function startKernels(data) {
+  kernelName = (index) => data.kernels[index].name;
   document.addEventListener("click", ({ target }) => {
-    const source = target.closest("[data-kernel]");
-    if (!source) return;
-    // The view above changes its height, and the row should stay under the pointer.
-    const top = source.getBoundingClientRect().top;
-    chooseKernel(data, Number(source.dataset.kernel));
-    if (source.tagName !== "TR") return;
-    makeTabStop(source);
-    scrollBy(0, source.getBoundingClientRect().top - top);
+    const row = target.closest("tr[data-kernel]");
+    if (row) chooseKernel(row.dataset.kernel, row);
   });
   document.addEventListener("keydown", (event) => {
     if (!event.target.matches("tr[data-kernel]")) return;
@@ -145,9 +156,15 @@ function startKernels(data) {
     const row = opens ? event.target : neighbour(event.target, event.key);
     if (!row) return;
     event.preventDefault();
-    row.click();
-    if (opens) goTo("#kernel");
-    else row.focus();
+    if (opens) return goTo("kernel", { kernel: kernelName(row.dataset.kernel) });
+    chooseKernel(row.dataset.kernel, row, "arrows");
+    makeTabStop(row);
+    row.focus();
   });
-  chooseKernel(data, 0);
+  watch(["kernel", "counters"], (name, isOpen) => {
+    showKernel(data, Math.max(data.kernels.findIndex((it) => it.name === name), 0));
+    const counters = find("#counters");
+    if (counters && isOpen) listCounters(data.kernels[chosenKernel].counters, data.glossary);
+    if (counters) counters.open = Boolean(isOpen);
+  });
 }

@@ -35,7 +35,7 @@ function ratios(changes, place) {
     {
       range: [changes.length - 0.4, -0.6],
       ticks: [...changes.keys()],
-      format: (i) => shortened(changes[i].label, room),
+      format: (i) => shortened(changes[i].name, room),
     },
   );
   plot.line({ x: [1, 1], y: [-1, changes.length], line_color: colour("muted") });
@@ -72,10 +72,10 @@ function ratios(changes, place) {
     line_color: null,
   });
   tooltip(plot, [dots], (i) => {
-    const { name, verdict, ratio, before_ns, after_ns } = changes[i];
+    const { name, verdict, said, before_ns, after_ns } = changes[i];
     return [
       shortened(name, 300),
-      `${verdict}: ${significant(ratio, 4)} ×`,
+      `${verdict}: ${said}`,
       `${duration(before_ns)} → ${duration(after_ns)}`,
     ];
   });
@@ -151,30 +151,29 @@ function startSweep({ axes, rows }) {
     "memory rate": ["bytes_per_second", "B"],
     "arithmetic rate": ["flops_per_second", "FLOP"],
   }).filter(([, [key]]) => rows.some((row) => row[key] !== null));
-  const control = (label, choices) => {
+  const controls = [];
+  const control = (key, label, choices, usual = 0) => {
     const select = element(
       "select",
-      { onchange: () => show() },
+      { autocomplete: "off", onchange: () => go({ [key]: choices[select.selectedIndex] }) },
       ...choices.map((text) => element("option", {}, shortened(text, 40))),
     );
     find("#sweep-controls").append(
       element("label", { hidden: choices.length < 2 }, `${label} `, select),
     );
+    controls.push({ key, select, choices, usual });
     return select;
   };
-  const measure = control(
-    "Show",
-    measures.map(([name]) => name),
-  );
-  const over = control(
-    "over",
-    axes.map((axis) => axis.name),
-  );
-  const held = axes.map((axis) => control(`at ${axis.name} =`, axis.labels));
   const sizes = axes.map((axis) => axis.labels.length);
-  over.selectedIndex = sizes.indexOf(Math.max(...sizes));
+  const names = axes.map((axis) => axis.name);
+  const measure = control("show", "Show", measures.map(([name]) => name));
+  const over = control("over", "over", names, sizes.indexOf(Math.max(...sizes)));
+  const held = axes.map((axis) => control(`at.${axis.name}`, `at ${axis.name} =`, axis.labels));
 
-  function show() {
+  function show(...values) {
+    controls.forEach(({ select, choices, usual }, i) => {
+      select.selectedIndex = choices.includes(values[i]) ? choices.indexOf(values[i]) : usual;
+    });
     const along = over.selectedIndex;
     held.forEach((select, i) => (select.parentElement.hidden = i === along || sizes[i] < 2));
     const chosen = rows.filter((row) =>
@@ -186,5 +185,5 @@ function startSweep({ axes, rows }) {
       sweepLines(chosen, axis, labelOf, measures[measure.selectedIndex][1], series),
     );
   }
-  show();
+  watch(controls.map(({ key }) => key), show);
 }

@@ -1,5 +1,7 @@
 // Operations per second against operations per byte of DRAM, under the device's ceilings.
 
+/** Of the largest kernels. That of the chosen one is shown too. */
+const MOST_CONCLUSIONS = 3;
 const WORK = {
   FP32: ["circle", "blue"],
   FP64: ["triangle", "vermillion"],
@@ -100,11 +102,14 @@ function roofline({ bandwidth, peaks, points }, choose, place) {
 }
 
 function startRooflines(data) {
-  const choose = (index) => {
-    const top = find("#roofline").getBoundingClientRect().top;
-    chooseKernel(data, index);
-    scrollBy(0, find("#roofline").getBoundingClientRect().top - top);
+  const choose = (index) => chooseKernel(index, find("#roofline"));
+  const conclude = () => {
+    const sentences = findAll("#roofline .conclusion");
+    const isChosen = (it) => it.dataset.ofKernel === `${chosenKernel}`;
+    sentences.forEach((it, i) => (it.hidden = i >= MOST_CONCLUSIONS && !isChosen(it)));
   };
+  onChoice.push(conclude);
+  conclude();
   for (const holder of findAll("[data-roofline]")) {
     const place = find(".chart", holder);
     const redraw = () =>

@@ -1,13 +1,42 @@
-// Sorting, searching and moving through tables. They listen on the document, so later ones work too.
+// Sorting, searching and unfolding tables. Controls listen on the document, so later ones work too.
 
-function sortBy(header) {
-  const body = header.closest("table").tBodies[0];
-  const isFigure = header.classList.contains("figure");
-  const before = header.getAttribute("aria-sort");
-  const descending = before ? before === "ascending" : isFigure;
-  for (const other of header.parentElement.cells) other.removeAttribute("aria-sort");
-  header.setAttribute("aria-sort", descending ? "descending" : "ascending");
-  const keyed = [...body.rows].map((row) => {
+/** A longer table shows its first rows, and a button for the rest. */
+const FOLDED_ROWS = 12;
+const firstOrder = new WeakMap();
+const arranged = new WeakMap();
+
+/** Compilers differ in the spaces, and the casts, that they write among template arguments. */
+const squeezed = (text) =>
+  text
+    .toLowerCase()
+    .replace(/\([\w: ]+\)(?=-?\d)/g, "")
+    .replace(/\s*([<>,*&()[\]])\s*/g, "$1");
+
+const searchWords = (query) =>
+  squeezed(query ?? "")
+    .split(/\s+/)
+    .filter(Boolean);
+
+function hasWords(text, words) {
+  const solid = squeezed(text).replace(/\s+/g, "");
+  return words.every((word) => solid.includes(word));
+}
+
+function rowMatches(row, words) {
+  const cells = findAll("td:not(.figure), td.searched", row).map((cell) => cell.textContent);
+  return hasWords([...cells, row.dataset.search ?? ""].join("|"), words);
+}
+
+/** `sort` is a column's heading, after a minus if it descends. */
+function sortedRows(table, sort) {
+  const [body] = table.tBodies;
+  if (firstOrder.get(table)?.length !== body.rows.length) firstOrder.set(table, [...body.rows]);
+  const descending = sort?.startsWith("-");
+  const headers = [...table.tHead.rows[0].cells];
+  const header = headers.find((it) => sort === `${descending ? "-" : ""}${it.textContent}`);
+  for (const it of headers) it.ariaSort = it !== header ? null : descending ? "descending" : "ascending";
+  if (!header) return firstOrder.get(table);
+  const keyed = firstOrder.get(table).map((row) => {
     const cell = row.cells[header.cellIndex];
     return [cell.dataset.value ?? cell.textContent.trim(), row];
   });
@@ -17,22 +46,45 @@ function sortBy(header) {
     const order = Number.isNaN(a - b) ? collator.compare(a, b) : a - b;
     return descending ? -order : order;
   });
-  body.append(...keyed.map(([, row]) => row));
+  return keyed.map(([, row]) => row);
 }
 
-function filterBy(input) {
-  const words = input.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const rows = [...document.getElementById(input.dataset.filters).tBodies[0].rows];
-  for (const row of rows) {
-    const cells = [...row.cells].map((cell) => cell.textContent);
-    const text = [...cells, row.dataset.search].join(" ").toLowerCase();
-    row.hidden = !words.every((word) => text.includes(word));
+function fold(table, rows, isOpen) {
+  const isLong = rows.length > FOLDED_ROWS + 3;
+  rows.forEach((row, i) => (row.hidden = isLong && !isOpen && i >= FOLDED_ROWS && !row.ariaCurrent));
+  let button = find(`[data-unfolds="${CSS.escape(table.id)}"]`);
+  if (!button && isLong) {
+    table.parentElement.after((button = element("button", { type: "button", className: "unfold" })));
+    button.dataset.unfolds = table.id;
   }
-  const shown = rows.filter((row) => !row.hidden);
-  if (shown[0]?.dataset.kernel) makeTabStop(shown[0]);
-  find("[data-counts]", input.parentElement).value =
-    `${number(shown.length)} of ${number(rows.length)}`;
+  if (!button) return;
+  button.hidden = !isLong;
+  button.textContent = isOpen ? `Show the first ${FOLDED_ROWS}` : `Show all ${number(rows.length)} rows`;
 }
+
+/** Makes a table as the address says. */
+function arrange(table) {
+  const [sort, query, all] = ["sort", "find", "all"].map((key) => address.get(`${key}.${table.id}`));
+  const [body] = table.tBodies;
+  const chosen = find("[aria-current]", body)?.dataset.kernel;
+  const state = JSON.stringify([sort, query, all, chosen, body.rows.length]);
+  if (arranged.get(table) === state) return;
+  arranged.set(table, state);
+  const [rows, words] = [sortedRows(table, sort), searchWords(query)];
+  if (rows.some((row, i) => row !== body.rows[i])) body.append(...rows);
+  const found = rows.filter((row) => !(row.hidden = words.length > 0 && !rowMatches(row, words)));
+  fold(table, found, Boolean(all));
+  table.classList.toggle("rearranged", Boolean(sort || words.length));
+  const stop = found.find((row) => row.ariaCurrent) ?? found[0];
+  if (stop?.dataset.kernel) makeTabStop(stop);
+  const input = find(`[data-filters="${CSS.escape(table.id)}"]`);
+  if (!input) return;
+  if (input.value !== (query ?? "")) input.value = query ?? "";
+  const counts = find("[data-counts]", input.parentElement);
+  counts.value = words.length ? `${number(found.length)} of ${number(rows.length)}` : counts.defaultValue;
+}
+
+const arrangeTables = () => findAll("table.sortable").forEach(arrange);
 
 /** Tab stops at one row of a table, and the arrows move between them. */
 function makeTabStop(row) {
@@ -45,12 +97,27 @@ function neighbour(row, key) {
   return rows[{ ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: rows.length - 1 }[key]];
 }
 
+/** A search that hides the chosen kernel chooses its first match, whose details are then below. */
+function search(table, query) {
+  const changes = { [`find.${table.id}`]: query };
+  if (table.id === "kernel-table") {
+    const words = searchWords(query);
+    const found = [...table.tBodies[0].rows].filter((row) => rowMatches(row, words));
+    if (found.length && !found.some((row) => row.ariaCurrent))
+      changes.kernel = kernelName(found[0].dataset.kernel);
+  }
+  go(changes, `find.${table.id}`);
+}
+
 function startTables() {
   document.addEventListener("click", ({ target }) => {
-    const header = target.closest(".sortable th");
-    if (header) sortBy(header);
+    const [header, id] = [target.closest(".sortable th"), target.dataset.unfolds];
+    if (id) go({ [`all.${id}`]: address.has(`all.${id}`) ? null : 1 });
+    if (!header) return;
+    const descends = header.ariaSort ? header.ariaSort === "ascending" : header.matches(".figure");
+    go({ [`sort.${header.closest("table").id}`]: `${descends ? "-" : ""}${header.textContent}` });
   });
   document.addEventListener("input", ({ target }) => {
-    if (target.dataset.filters) filterBy(target);
+    if (target.dataset.filters) search(document.getElementById(target.dataset.filters), target.value);
   });
 }

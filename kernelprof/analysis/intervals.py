@@ -56,7 +56,7 @@ def _batches(values: Array, centre: Centre) -> Array:
     return np.array([centre(batch) for batch in np.array_split(values, min(BATCHES, len(values)))])
 
 
-def _reach(variance: float, freedom: float) -> float:
+def reach_of(variance: float, freedom: float) -> float:
     return float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(variance)
 
 
@@ -75,7 +75,7 @@ def median(samples: Array) -> Estimate:
     if len(samples) < 2:
         return Estimate(float(samples[0]), None)
     batches = _log(_batches(samples, np.median))
-    reach = _reach(_variance_of_mean(batches), len(batches) - 1)
+    reach = reach_of(_variance_of_mean(batches), len(batches) - 1)
     return Estimate(float(np.median(samples)), reach)
 
 
@@ -120,14 +120,14 @@ def separate_ratio(before: Array, after: Array, centre: Centre = np.median) -> E
         return Estimate(1.0, 0.0)
     if _is_same_work(before, after):
         batches = _log(_batches(after, centre)) - _log(_batches(before, centre))
-        return Estimate(ratio, _reach(float(batches.var(ddof=1)), len(batches) - 1))
+        return Estimate(ratio, reach_of(float(batches.var(ddof=1)), len(batches) - 1))
     variances = [level_variance(side, centre) for side in (before, after)]
     if not (total := sum(variances)):
         return Estimate(ratio, 0.0)
     # Welch's degrees of freedom.
     counts = [min(BATCHES, len(side)) for side in (before, after)]
     freedom = total**2 / sum(v**2 / (n - 1) for v, n in zip(variances, counts, strict=True))
-    return Estimate(ratio, _reach(total, freedom))
+    return Estimate(ratio, reach_of(total, freedom))
 
 
 def interleaved_ratio(
@@ -142,7 +142,7 @@ def interleaved_ratio(
         for values, rounds in ((before, rounds_before), (after, rounds_after))
     )
     batches = _batches(second - first, middle_mean)
-    reach = _reach(_variance_of_mean(batches), len(batches) - 1)
+    reach = reach_of(_variance_of_mean(batches), len(batches) - 1)
     return Estimate(math.exp(middle_mean(second - first)), reach)
 
 
