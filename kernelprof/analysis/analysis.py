@@ -216,12 +216,11 @@ class Analysis:
             for kind, timed in largest_first(dict.fromkeys(sizes, Statistics()) | times).items()
         }
 
-    @property
+    @cached_property
     def totals(self) -> Totals:
-        kernels = self.kernels.statistics.values()
         return Totals(
-            sum(kernel.total_ns or 0 for kernel in kernels if kernel.timer != "host"),
-            sum(kernel.own_ns or 0 for kernel in kernels if kernel.timer == "host"),
+            self.kernels.total_ns(on_host=False),
+            self.kernels.total_ns(on_host=True),
             sum(copy.total_ns or 0 for copy in self.copies.values()),
         )
 
@@ -244,14 +243,18 @@ class Analysis:
     @cached_property
     def costliest_regions(self) -> list[RegionNode]:
         """The regions by their own host time, without the calls of CPU kernels."""
-        kernels = {it.name for it in self.kernels.statistics.values() if it.timer == "host"}
-        plain = (it for it in self.regions.tree if it.own_ns and it.label not in kernels)
+        plain = (
+            it for it in self.regions.tree if it.own_ns and it.label not in self.kernels.on_host
+        )
         return sorted(plain, key=lambda it: -it.own_ns)
 
     @property
     def dominant_region(self) -> RegionNode | None:
-        """The region whose own host time exceeds that of all kernels and copies together."""
-        return next((it for it in self.costliest_regions[:1] if it.own_ns > sum(self.totals)), None)
+        """The region that takes longer than all kernels and copies, even if it waits for them."""
+        for node in self.costliest_regions[:1]:
+            gpu_ns, host_ns, copies_ns = self.totals
+            return node if node.own_ns > host_ns + 2 * (gpu_ns + copies_ns) else None
+        return None
 
     @cached_property
     def memory(self) -> list[DeviceMemory]:

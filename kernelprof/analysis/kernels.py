@@ -160,6 +160,21 @@ class Kernels:
             return times.total_ns
         return max(times.total_ns - self.nested_ns[name], 0)
 
+    @cached_property
+    def on_host(self) -> set[str]:
+        """The names of the decorated functions that were timed on the host."""
+        return {it.name for it in map(by_name, self.series.counts) if it.timer == "host"}
+
+    def total_ns(self, on_host: bool) -> int:
+        """Adds up the own times of the CPU's kernels, or of the GPU's."""
+        grouping = self.grouping()
+        timings = ((kernel.name, grouping.best(kernel.full_name)) for kernel in self.identities)
+        return sum(
+            self._own_ns(name, timing, grouping.statistics.get(timing, Statistics())) or 0
+            for name, timing in timings
+            if (timing.timer == "host") == on_host
+        )
+
     def times(self, naming: Naming = by_full_name) -> list[KernelTimes]:
         """Lists GPU kernels, then CPU kernels, in nsys's order and each by its best timer."""
         best: dict[tuple[str, bool], KernelTimes] = {}

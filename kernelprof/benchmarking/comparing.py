@@ -78,14 +78,18 @@ def compare_analyses(first: Analysis, second: Analysis, match: Mapping[str, str]
         own = _total_of(title(subject), subject)
         gone, come = (own, None) if subject in olds else (None, own)
         totals.append(difference(gone, come, on_host=subject.timer == "host"))
+    if is_within := bool(match) and _are_the_same(olds, news):
+        # Two kernels of one profile are being compared, and the rest is beside the point.
+        asked = {title(old) for old, _ in pairs[: len(match)]}
+        totals = [it for it in totals if it.before_name in asked and it.ratio is not None]
     are_profiles = not (before.benchmarks or after.benchmarks)
     return Comparison(
         kernels=changes,
         total=total,
-        overall=_overall(total, totals) if are_alike else None,
+        overall=_overall(None if is_within else total, totals) if are_alike else None,
         differences=differences.largest_first(totals),
-        copies=differences.of_copies(first, second) if are_profiles else [],
-        regions=differences.of_regions(first, second) if are_profiles else [],
+        copies=differences.of_copies(first, second) if are_profiles and not is_within else [],
+        regions=differences.of_regions(first, second) if are_profiles and not is_within else [],
         by_call=not are_profiles,
         new=[title(subject) for subject in news if subject not in paired],
         vanished=[title(subject) for subject in olds if subject not in paired],
@@ -100,6 +104,13 @@ def _weight(subject: Subject) -> float:
     if subject.samples:
         return subject.statistics.median_ns or 0.0
     return max((subject.statistics.mean_ns or 0.0) * subject.launches - subject.nested_ns, 0)
+
+
+def _are_the_same(olds: list[Subject], news: list[Subject]) -> bool:
+    return len(olds) == len(news) and all(
+        old.full_name == new.full_name and np.array_equal(old.times_ns, new.times_ns)
+        for old, new in zip(olds, news, strict=True)
+    )
 
 
 def _total_of(name: str, subject: Subject) -> Total:

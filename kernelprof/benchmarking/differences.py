@@ -104,12 +104,7 @@ def of_copies(before: Analysis, after: Analysis) -> list[Difference]:
 
 def of_regions(before: Analysis, after: Analysis) -> list[Difference]:
     """The inclusive time of each, on the host and on the GPU. A CPU kernel's call is no region."""
-    kernels = {
-        it.name
-        for side in (before, after)
-        for it in side.kernels.statistics.values()
-        if it.timer == "host"
-    }
+    kernels = before.kernels.on_host | after.kernels.on_host
     # The rounds of a loop must be merged alike on both sides.
     placed = branches(before.regions.paths | after.regions.paths)
     names = {path: "/".join(it) for path, it in placed.items() if it[-1] not in kernels}

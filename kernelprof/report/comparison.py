@@ -30,8 +30,8 @@ def ratio_of(it: Difference) -> str:
 def leading(comparison: Comparison) -> tuple[str, Difference] | None:
     """The difference that answers the question, and what it is of."""
     rows = comparison.differences
-    if comparison.by_call and len(rows) == 1:
-        return f"a call of {title_of(rows[0])}", rows[0]
+    if len(rows) == 1:
+        return "a call of " * comparison.by_call + title_of(rows[0]), rows[0]
     if it := comparison.overall:
         kernels = "CPU kernels" if it.on_host else "kernels"
         return "a call of each" if comparison.by_call else f"all {kernels}", it

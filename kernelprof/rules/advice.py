@@ -49,7 +49,7 @@ class Advice(Sequence[Finding]):
         self.skipped = list(skipped)
         self.notes = list(notes)
         self.checked = list(checked)
-        #: The region whose own host time exceeds that of all kernels and copies, if any does.
+        #: The region whose own host time dwarfs that of all kernels and copies, if any does.
         self.dominant_region: RegionNode | None = None
         #: Why there are no `steps`.
         self.no_step: str | None = None

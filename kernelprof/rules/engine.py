@@ -14,7 +14,7 @@ from kernelprof.rules.host_time import host_steps, why_no_step
 from kernelprof.rules.registry import all_rules, load_installed, wanted_metrics
 from kernelprof.rules.rule import Scope
 from kernelprof.rules.scopes.callers import advise_on_callers
-from kernelprof.rules.scopes.cpu import advise_on_cpu, cpu_kernels
+from kernelprof.rules.scopes.cpu import advise_on_cpu
 from kernelprof.rules.scopes.launch import KernelChecker, advise_on_kernels
 from kernelprof.rules.scopes.timeline import advise_on_timelines
 
@@ -87,7 +87,10 @@ def _advise(
     if not analysis.facts.cpu and "cpu" not in scopes:
         advice = _advise_on_gpu(analysis, kernels, named, scopes, language, timeline)
         return advice + advise_on_cpu(analysis, (), named)
-    on_cpu, on_gpu = cpu_kernels(analysis), [choice.kernel for choice in analysis.chosen_launches]
+    on_cpu, on_gpu = (
+        analysis.kernels.on_host,
+        [choice.kernel for choice in analysis.chosen_launches],
+    )
     # A glob that matches nothing goes to the GPU's side, which refuses it.
     globs = [g for g in kernels if any(k.matches(g) for k in on_gpu) or not matches(g, on_cpu)]
     advice = _advise_on_gpu(analysis, globs, named, scopes, language, timeline)

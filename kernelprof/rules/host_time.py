@@ -10,17 +10,19 @@ from kernelprof.rules.steps import Step
 from kernelprof.rules.timeline import LEAST_SAVING_NS
 
 _LEAST_SHARE = 0.3
+_LEAST_TO_SAMPLE_NS = 10_000_000
 _SPLIT = "Put regions or @kp.kernel inside it, to see which part takes the time"
 _SAMPLE = "kp.profile(cpu=True) shows the functions and the vector units that its time goes to"
 _ONCE = "If it only compiles or loads, move it out of what you measure."
 
 
 def _into_the_region(analysis: Analysis, advice: Advice) -> Iterator[Step]:
-    node, facts, totals = analysis.dominant_region, analysis.facts, analysis.totals
+    node, facts = analysis.dominant_region, analysis.facts
     # Replays and samples are our own time, and a rule on the timeline says more.
     is_distorted = analysis.kernels.replayed or analysis.scans.rows("instructions")
     if not node or is_distorted or any(finding.scope == "timeline" for finding in advice):
         return
+    totals = analysis.totals
     on_gpu = max(totals.gpu_ns + totals.copies_ns, (node.gpu and node.gpu.total_ns) or 0)
     warm_up = (node.host.max_ns or 0) - (node.host.median_ns or 0)
     at_stake = node.own_ns - on_gpu - warm_up
@@ -42,9 +44,10 @@ def _into_the_region(analysis: Analysis, advice: Advice) -> Iterator[Step]:
 
 def host_steps(analysis: Analysis, advice: Advice) -> list[Step]:
     steps = list(_into_the_region(analysis, advice))
-    on_cpu = [it for it in analysis.kernels.statistics.values() if it.timer == "host" and it.own_ns]
-    totals = analysis.totals
-    if on_cpu and not analysis.facts.cpu and not (totals.gpu_ns or analysis.facts.benchmarks):
+    if advice.diagnoses or analysis.facts.cpu or analysis.facts.benchmarks:
+        return steps
+    on_cpu = [it for it in analysis.kernels.statistics.values() if it.timer == "host"]
+    if on_cpu and (on_cpu[0].own_ns or 0) >= _LEAST_TO_SAMPLE_NS:
         evidence = f"It takes {duration(on_cpu[0].own_ns)}, and times alone do not say why."
         steps.append(
             Step("Sample the CPU", evidence, f"{_SAMPLE}.", kernels=[on_cpu[0].name], scope="cpu")
@@ -63,6 +66,8 @@ def why_no_step(analysis: Analysis, advice: Advice) -> str:
         return "No rule found a fix that would save 2% of the time."
     if analysis.facts.cpu and analysis.facts.cpu.samples:
         return "No rule found a fault in how a decorated kernel uses the CPU's vector units."
+    if analysis.kernels.identities:
+        return f"Times alone show no fault in a CPU kernel. In a longer run, {_SAMPLE}."
     if analysis.copies:
         return "No kernel ran, and no rule found a fault in the copies."
     if analysis.regions.tree:

@@ -157,7 +157,7 @@ def full_outline(advice: Advice, everything: bool = False) -> Iterator[Paragraph
         yield Paragraph("The program", role="heading")
     for place, step in enumerate(advice.own_steps, 1):
         yield from _step(place, step)
-    if not advice.diagnoses:  # a kernel's headline gives the reason itself
+    if not (advice.diagnoses or advice.notes):  # a headline or a note gives the reason itself
         yield from _no_step(advice)
     repeats: dict[str | None, dict[tuple[str, str], list[Finding]]] = {}
     for scope, heading in _HEADINGS.items():

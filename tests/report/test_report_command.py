@@ -103,7 +103,7 @@ def test_a_terminal_of_80_columns_gets_bars_and_whole_figures(trace):
         "stats", trace, NO_COLOR="1", PYTHONIOENCODING="ascii"
     )
     compared = on_a_terminal("diff", trace, trace, NO_COLOR="1").splitlines()
-    assert max(map(len, compared)) <= 80 and compared[1].startswith("fused<int>: unsure, 1.000 x")
+    assert max(map(len, compared)) <= 80 and "no change" in compared[0]
 
 
 def test_a_pipe_gets_plain_rows(trace):

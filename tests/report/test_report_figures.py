@@ -255,7 +255,9 @@ def test_a_cpu_kernel_shows_its_vector_units_and_what_to_do(written):
     assert "AVX/AVX2 25.0% used 256-bit 25.0%; FMA 25.0%" in text
     assert "AVX-512 0.0% not available" in text and "step 100.0% 400 75.0% 0.0% 25.0%" in text
     assert "What to do Let Numba vectorise the loop k" in text
-    assert "300 samples of CPU time scalar 100.0%" in words(page["kernels"][0]["html"])
+    assert "300 samples of CPU time in its own code scalar 100.0%" in words(
+        page["kernels"][0]["html"]
+    )
 
 
 def test_source_lines_carry_their_instructions_and_findings(written):

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import shlex
 
 import nbclient
 import nbformat
@@ -20,7 +21,6 @@ from kernelprof.report.html import page
 HOSTILE = '</script><img src=x onerror="alert(1)">{{7*7}}$${x}$$@{y}'
 LONG = f"void at::native::fused<{', '.join(f'std::array<float*, {n}ul>' for n in range(24))}>(int)"
 TIMELINE = "#timeline-chart"
-TIMES = "\N{MULTIPLICATION SIGN}"
 
 
 @pytest.fixture
@@ -118,16 +118,28 @@ def test_the_timeline_zooms_and_chooses_by_mouse(show, three_kernels):
     expect(tab("#timeline-view")).to_contain_text("with 8 intervals")
 
 
-def test_an_aggregated_timeline_says_so_and_loses_no_launch(show, tmp_path, monkeypatch):
+def test_a_merged_timeline_loses_no_launch_and_gives_the_command_for_a_stretch(
+    show, tmp_path, monkeypatch
+):
     monkeypatch.setattr(page, "FILE", page.FILE._replace(intervals=100))
+    monkeypatch.chdir(tmp_path)
     trace = TorchTrace()
-    for _ in range(1500):
-        trace.kernel(7)
-    tab = show(kp.load(trace.save(tmp_path / "trace.json")))
+    for step in range(1500):  # launch N runs from 5 + 7 N, and was called at 7 N
+        with trace.inside("user_annotation", f"step {step}"):
+            trace.kernel(7)
+    tab = show(kp.load(trace.save(tmp_path / "my trace.json")))
     tab("#timeline button:has-text('All')").click()
-    expect(tab("#timeline-view")).to_contain_text("with 3,000 intervals")
-    assert "kernelprof export" in tab.texts("#aggregated")[0]
-    assert "Perfetto" in tab.texts("#aggregated")[0]
+    expect(tab("#timeline-view")).to_contain_text("with 4,500 intervals")
+    tab.page.goto(f"{tab.page.url.partition('#')[0]}#zoom=7007000_7075000")
+    expect(tab("#stretch-command")).to_contain_text("--start 0.007007 --end 0.007075")
+    words = shlex.split(tab("#stretch-command").inner_text())
+    assert words[:3] == ["kernelprof", "report", "my trace.json"]
+    assert command(*words[1:], cwd=tmp_path).returncode == 0
+    tab = show(tmp_path / "stretch.html")
+    assert tab("#aggregated").count() == tab("#trust .warnings li:has-text('record')").count() == 0
+    assert tab.texts("#kernel-table tbody td")[2:4] == ["70.0 µs", "10"]
+    tab.page.mouse.click(*tab.spot(TIMELINE, 7_009_000, 0))
+    expect(tab("#timeline-choice dd").first).to_have_text("step 1000")
 
 
 def test_counters_and_the_roofline_of_a_real_report(data, show):
@@ -208,8 +220,9 @@ def test_a_comparison(show, tmp_path):
     result = command("report", "a.json", "b.json", "--match", "old=new", cwd=tmp_path)
     assert (result.returncode, result.stdout) == (0, ""), result.stderr
     tab = show(tmp_path / "a-vs-b.html")
-    assert tab.texts("#change-table tbody td")[:3] == ["old → new", "slower", f"1.499 {TIMES}"]
-    assert tab.texts("#verdict .lead") == [f"1.333 {TIMES} the time slower"]
+    row = tab.texts("#table-kernels tbody tr:first-child td")
+    assert row[:6] == ["old → new", "+1.50 ms", "3.00 ms", "4.50 ms", "30", "1.50 times slower"]
+    assert tab.texts("#verdict .lead") == ["1.50 ms more in all kernels slower"]
     ratios = tab.plot("#changes .chart", "view.model.renderers.at(-1).data_source.data.ratio")
     assert ratios == pytest.approx([150.125 / 100.125, 1])
 
@@ -263,7 +276,7 @@ def test_a_notebook_shows_each_result_apart_from_the_others(show, three_kernels,
     expect(profile.locator("#kernel h2")).to_have_text("zulu")
     expect(profile.locator("#kernel h2")).to_be_in_viewport()
     expect(bench.locator("[data-chart=histogram] canvas").first).to_be_attached()
-    expect(comparison.locator("#change-table")).to_contain_text("adding")
+    expect(comparison.locator("#table-benchmarks")).to_contain_text("adding")
     expect(sweep.locator("#sweep canvas").first).to_be_attached()
     height = comparison.locator("body").bounding_box()["height"]
     assert tab("iframe").nth(2).bounding_box()["height"] == pytest.approx(height, abs=4)

@@ -32,8 +32,12 @@ class Tab:
             self.page.wait_for_selector("html[data-ready]", state="attached")
 
     def _note(self, request):
-        if request.url != self._address and not request.url.startswith("data:"):
+        if request.url.partition("#")[0] != self._address and not request.url.startswith("data:"):
             self.troubles.append(f"it asked for {request.url}")
+
+    def reload(self):
+        self.page.reload()
+        self.page.wait_for_selector("html[data-ready]", state="attached")
 
     def __call__(self, selector):
         return self.page.locator(selector)

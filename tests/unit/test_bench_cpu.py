@@ -170,15 +170,13 @@ def test_a_sweep(clock):
         == [166666667, 333333333] * 2
     )
     assert len(set(order[-16:])) == 4  # all were still taking turns at the end
-    assert repr(found).splitlines()[1].split()[:8] == [
-        "1",
-        "1",
-        "naive",
-        "6.00",
-        "ms",
-        "±0.0%",
-        "3.00",
-        "x",
+    first = " ".join(repr(found).splitlines()[1].split())
+    assert first.startswith("1 1 naive 6.00 ms 6.00 ms to 6.00 ms 6.00 x")
+    assert list(frame["of_fastest"]) == [6, 2, 3, 1] * 2
+    assert repr(found).splitlines()[-3:] == [
+        "Fastest for each n",
+        "  n=1: tiled with block=2, 1.00 ms; 2.00 times faster than tiled with block=1",
+        "  n=4: tiled with block=2, 4.00 ms; 2.00 times faster than tiled with block=1",
     ]
     assert (
         kp.compare(found.get("naive", n=1, block=1), found.get("tiled", n=1, block=1))
@@ -272,3 +270,33 @@ def test_a_baseline_without_a_yardstick_still_compares(clock, tmp_path):
     file.write_text(json.dumps(facts))
     [change] = kp.compare(tmp_path / "old", on_a_shared_core(clock, 0, 12 * MS // 10))
     assert (change.verdict, change.ci_low) == ("slower", pytest.approx(1.2 / np.exp(0.08)))
+
+
+@pytest.mark.parametrize(
+    ("params", "options", "problem"),
+    [
+        ({"block": [1, 2]}, {}, []),
+        ({"n": [1, 2], "BLOCK_M": [1, 2], "num_warps": [1], "tileSize": [1]}, {}, ["n"]),
+        ({"n": [1, 2], "b": [1, 2]}, {}, ["n", "b"]),
+        ({"n": [1, 2], "b": [1, 2]}, {"problem": "n"}, ["n"]),
+        ({"n": [1, 2], "b": [1, 2]}, {"flops": lambda n, b: n}, ["n"]),
+        ({"blocked": [1, 2], "threads": [1, 2]}, {"problem": ["threads"]}, ["threads"]),
+    ],
+)
+def test_a_sweep_tells_the_problem_from_the_settings(clock, params, options, problem):
+    make = {"only": lambda **point: lambda: clock.spend(sum(point.values()) * MS)}
+    found = kp.sweep(make, params, max_seconds=0.2, **options)
+    assert found.problem == problem
+    if len(problem) == len(params):
+        assert not found.winners and "1.00 x" not in repr(found) and "problem=" in repr(found)
+    for winner in found.winners:
+        assert {v for k, v in winner.best.params.items() if k not in problem} == {1}
+    assert len(found.winners) == (0 if len(problem) == len(params) else 2 ** len(problem))
+
+
+def test_a_sweep_reports_a_tie_and_refuses_an_unknown_problem(clock):
+    make = {"only": lambda block: lambda: clock.spend(max(block, 2) * MS)}
+    (winner,) = kp.sweep(make, {"block": [1, 2, 3]}, max_seconds=0.2).winners
+    assert {row.params["block"] for row in (winner.best, *winner.ties)} == {1, 2}
+    with pytest.raises(kp.KernelprofError, match="unknown parameter 'size'"):
+        kp.sweep(make, {"block": [1]}, problem="size")

@@ -1,6 +1,9 @@
 """`compare` and `kernelprof diff`, on traces whose true ratios are known."""
 
+import csv
+import gzip
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -134,9 +137,9 @@ def test_other_devices_and_timers_are_flagged_and_stop_a_gate(write):
 def test_coalescing_is_why_the_tiled_transpose_is_faster(data):
     report = data / "ncu/rtx4090-transpose.ncu-rep"
     result = command("diff", report, report, "--match", "naiveGmem=transposeSmem")
-    first, cause = result.stdout.splitlines()[:2]
-    assert first.startswith("naiveGmem → transposeSmem: unsure, 0.277 x (no interval)")
-    assert "uncoalesced global access went away" in cause
+    first = result.stdout.splitlines()[0]
+    assert "less in naiveGmem → transposeSmem" in first and "3.61 times faster" in first
+    assert "uncoalesced global access went away" in result.stdout.partition("  - ")[2][:60]
     assert "as a side has only one sample" in result.stdout
 
 
@@ -154,6 +157,78 @@ def test_bad_usage(write, options, cause):
     path = write("a", {"k": [1.5]})
     result = command("diff", path, path, *options)
     assert (result.returncode, result.stdout, cause in result.stderr) == (2, "", True)
+
+
+def test_more_launches_are_a_cause_and_move_the_total(write):
+    before = write("a", {"twice": noisy(100), "quick": noisy(122), "gone": [30.5] * 4})
+    after = write("b", {"twice": noisy(100, 400), "quick": noisy(10)})
+    found = kp.compare(before, after)
+    quick, twice, gone = found.differences
+    assert (quick.difference_ns, twice.difference_ns) == pytest.approx((-22.4e6, 20e6), rel=0.01)
+    assert (twice.verdict, found["twice"].verdict) == ("slower", "same")
+    assert twice.causes == ["launches 200 → 400, each as long as before on average"]
+    assert (gone.verdict, gone.before_ns, gone.after_count) == ("vanished", 122_000, 0)
+    text = repr(found)
+    assert "12.2 times faster" in text and "2.00 times slower" in text
+    assert "1 vanished kernel: 122 us" in text
+    rows = list(
+        csv.DictReader(command("diff", before, after, "--format", "csv").stdout.splitlines())
+    )
+    assert [(row["name"], row["total_verdict"]) for row in rows[1:3]] == [
+        ("twice", "slower"),
+        ("gone", "vanished"),
+    ]
+    assert float(rows[-1]["difference_ns"]) == pytest.approx(
+        sum(it.difference_ns for it in found.differences)
+    )
+
+
+def test_an_interval_that_tells_nothing_is_not_spelt_out(write):
+    found = kp.compare(write("a", {"k": [1.5, 900.5]}), write("b", {"k": [2.5, 30.5]}))
+    assert found["k"].ci_high > 1e6
+    assert "too wide to tell" in " ".join(repr(found).split()) and "too wide to tell" in str(
+        found["k"]
+    )
+
+
+def test_two_ranks_differ_by_their_embedding_kernels_on_one_screen(data):
+    files = [data / f"traces/kineto_recsys_rank{rank}.json.gz" for rank in (0, 1)]
+    changes = Counter()
+    for sign, file in zip((-1, 1), files, strict=True):
+        for event in json.loads(gzip.decompress(file.read_bytes()))["traceEvents"]:
+            changes[event["name"]] += sign * event["dur"] if event.get("cat") == "kernel" else 0
+    expected = sorted(filter(None, changes.values()), key=abs, reverse=True)
+    found = json.loads(command("diff", *files, "--format", "json").stdout)
+    assert [it["difference_ns"] for it in found["differences"][:8]] == [
+        1000 * it for it in expected[:8]
+    ]
+    assert found["overall"]["difference_ns"] == 1000 * changes.total()
+    lines = command("diff", *files).stdout.splitlines()
+    assert len(lines) <= 30 and lines[0].startswith("44.5 ms more in all kernels")
+    assert "vanished kernels: 28.2 ms" in "".join(lines[:3])
+    rows = [line.split() for line in lines if line.startswith("+")]
+    assert [(row[0], "embedding" in row[-1]) for row in rows[:3]] == [
+        (change, True) for change in ("+33.8", "+22.7", "+19.9")
+    ]
+    assert len(command("diff", *files, "--top", "all").stdout.splitlines()) > 194
+
+
+def test_regions_are_compared_with_their_rounds_merged(tmp_path):
+    for name, rounds, length in (("a", 4, 1000), ("b", 6, 2000)):
+        trace = TorchTrace()
+        for step in range(rounds):
+            with trace.inside("user_annotation", f"load {step}"):
+                trace.pause(length - 2)
+        trace.save(tmp_path / name)
+    found = kp.compare(tmp_path / "a", tmp_path / "b")
+    (load,) = found.regions
+    assert (load.name, load.before_ns, load.after_ns, load.verdict) == (
+        "load *",
+        4e6,
+        12e6,
+        "slower",
+    )
+    assert repr(found).startswith("8.00 ms more in the host time of region load *")
 
 
 def correlated(follows, count=600):

@@ -141,3 +141,26 @@ def test_values_are_those_of_nsights_own_export(data):
             assert record.metrics[name] == pytest.approx(
                 float(row[name].replace(",", "")), abs=0.01
             ), name
+
+
+def test_no_metric_is_a_sum_of_rates_or_of_averages(data, monkeypatch):
+    """The reports themselves tell which values are the sums of several instances."""
+    summed, learn = set(), values.Values._learn
+
+    def noting(self, metrics):
+        for raw in metrics:
+            metric, parts = message_class("Metric").FromString(raw), values.instances(raw)[1]
+            own = max(metric.value.f64, metric.value.u64)
+            if sum(map(bool, parts)) > 1 and own == pytest.approx(sum(parts)):
+                summed.add(self._names[metric.name])
+        return learn(self, metrics)
+
+    monkeypatch.setattr(values.Values, "_learn", noting)
+    kept = {
+        name for file in data.glob("ncu/*.ncu-rep") for name in kp.load(file).records[0].metrics
+    }
+    wrong = {
+        name for name in summed if re.search(r"per_second|per_cycle|ratio|pct|avg_|nway", name)
+    }
+    assert len(wrong) > 20 and not wrong & kept
+    assert "pmsampling:lts__t_requests.sum" in kept

@@ -41,7 +41,11 @@ def test_save_compare_and_fail(script, tmp_path):
     assert (status, "test_it.py::test_speed[1]: 1.00 ms of host time" in output) == (0, True)
     assert len(list(tmp_path.glob(".kernelprof/0001_main/*"))) == 2
     status, output = run(*gate, "--kernelprof-save=slow", SLOWDOWN="120")
-    assert (status, "1 failed, 1 passed" in output, "slower, 1.200 x" in output) == (1, True, True)
+    assert (status, "1 failed, 1 passed" in output, "1.20 times slower" in output) == (
+        1,
+        True,
+        True,
+    )
     assert (
         run(*gate, SLOWDOWN="120")[0] == 1
     )  # what failed is no baseline, and the older one counts

@@ -113,7 +113,11 @@ def test_a_pool_that_grows_and_explicit_copies_are_no_faults(tmp_path):
     ("computing", "waiting", "expected"),
     [
         ((1000, 1000, 1010, 1000), (50, 50, 45, 50), None),
-        ((1000, 1000, 1500, 1000), (550, 550, 50, 550), "The kernels of rank 2 take 15.0 ms"),
+        (
+            (1000, 1000, 1500, 1000),
+            (550, 550, 50, 550),
+            "With collectives left out, the kernels of rank 2 take 15.0 ms",
+        ),
         ((1000, 1000, 1000, 1000), (550, 50, 550, 550), "The others wait for rank 1"),
     ],
 )

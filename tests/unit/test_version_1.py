@@ -38,6 +38,8 @@ def test_it_has_all_that_the_released_reader_found(kinds, kind, form):
     for code in found["compiled"].values():
         for added in ("register_cap", "names_float64", "accesses", "assumptions"):
             assert not code.pop(added)
+    if found["cpu"]:
+        del found["cpu"]["own"]  # it follows from the counts
     assert found == expected
     assert [notice.code for notice in recording.notices] == CODES[kind]
 

@@ -66,12 +66,12 @@ def _print_kernels(console: Console, comparison: Comparison, top: int | None, re
         return words.title_of(it) + " (host)" * (is_mixed and it.on_host)
 
     def explains(it: Difference) -> Sequence[str]:
-        if top is None or len(rows) == 1:
+        if top is None:
             return it.causes
         is_large = abs(it.difference_ns) >= _EXPLAINED * abs(rows[0].difference_ns)
         return ["; ".join(it.causes[:_MOST_CAUSES])] if it.causes and is_large else []
 
-    if comparison.by_call and len(rows) == 1:  # the first line has its figures
+    if len(rows) == 1:  # the first line has its figures
         for cause in rows[0].causes:
             print_prose(console, cause, indent=2, bullet="- ")
     elif shown := rows[:top]:

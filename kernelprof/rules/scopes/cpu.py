@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from kernelprof.analysis.analysis import Analysis
-from kernelprof.analysis.kernels import by_name
 from kernelprof.model.finding import Skipped
 from kernelprof.rules.advice import Advice
 from kernelprof.rules.checker import Checker, run_rules
@@ -12,11 +11,6 @@ from kernelprof.rules.rule import fix_text
 
 #: A hot kernel has this many samples of its own, and this share of all.
 LEAST_SAMPLES, LEAST_SHARE = 50, 0.05
-
-
-def cpu_kernels(analysis: Analysis) -> set[str]:
-    """The names of the decorated functions that were timed on the host."""
-    return {it.name for it in map(by_name, analysis.kernels.series.counts) if it.timer == "host"}
 
 
 def advise_on_cpu(analysis: Analysis, kernels: Collection[str], named: Collection[str]) -> Advice:

@@ -3,12 +3,12 @@
 
 // A notebook's frame has no address or history of its own, so there it lives in memory alone.
 const IN_NOTEBOOK = Boolean(find(".in-notebook"));
-/** Browsers refuse a page that rewrites its address more often. */
-const ADDRESS_PAUSE_MS = 120;
+/** Safari lets a page write its address 100 times in 30 seconds, so a long gesture slows down. */
+const [QUICK_WRITES, WRITE_PAUSE_MS] = [30, 500];
 
 let address = new URLSearchParams(location.hash.slice(1));
 const watchers = [];
-let [openGesture, lastWritten, pendingWrite] = [null, -Infinity, null];
+let [openGesture, writtenAt, pendingWrite] = [null, [], null];
 
 /** Calls `show` with the values of the `keys`, now and whenever one of them has changed. */
 function watch(keys, show) {
@@ -26,7 +26,8 @@ const showAddress = () => watchers.forEach((watcher) => watcher());
 
 function writeAddress(how) {
   clearTimeout(pendingWrite);
-  [pendingWrite, lastWritten] = [null, performance.now()];
+  pendingWrite = null;
+  writtenAt.push(performance.now());
   history[how](null, "", `#${address}`);
 }
 
@@ -39,10 +40,11 @@ function go(changes, gesture = null) {
     else address.set(key, value);
   }
   if (`${address}` === before) return;
+  writtenAt = writtenAt.filter((time) => performance.now() - time < 30_000);
   if (!IN_NOTEBOOK) {
     if (gesture === null || gesture !== openGesture) writeAddress("pushState");
-    else if (performance.now() - lastWritten > ADDRESS_PAUSE_MS) writeAddress("replaceState");
-    else pendingWrite ??= setTimeout(writeAddress, ADDRESS_PAUSE_MS, "replaceState");
+    else if (writtenAt.length < QUICK_WRITES) writeAddress("replaceState");
+    else pendingWrite ??= setTimeout(writeAddress, WRITE_PAUSE_MS, "replaceState");
   }
   openGesture = gesture;
   showAddress();
