@@ -1,4 +1,4 @@
-"""What a fix can gain, given how busy each unit is. docs/advice.md has the model and its error.
+"""What a fix can gain, given how busy each unit is. docs/advice.md has the model.
 
 A launch takes a little longer than its busiest unit, or than its warps' chains of waits if those
 are longer: its time is their smooth maximum. A fix shortens some of them, and leaves the others.

@@ -44,13 +44,24 @@ def _into_the_region(analysis: Analysis, advice: Advice) -> Iterator[Step]:
 
 def host_steps(analysis: Analysis, advice: Advice) -> list[Step]:
     steps = list(_into_the_region(analysis, advice))
-    if advice.diagnoses or analysis.facts.cpu or analysis.facts.benchmarks:
+    if (
+        advice.diagnoses
+        or not analysis.kernels.on_host
+        or analysis.facts.cpu
+        or analysis.facts.benchmarks
+    ):
         return steps
-    on_cpu = [it for it in analysis.kernels.statistics.values() if it.timer == "host"]
+    on_cpu = [it for it in analysis.kernels.times() if it.timer == "host"]
     if on_cpu and (on_cpu[0].own_ns or 0) >= _LEAST_TO_SAMPLE_NS:
         evidence = f"It takes {duration(on_cpu[0].own_ns)}, and times alone do not say why."
         steps.append(
-            Step("Sample the CPU", evidence, f"{_SAMPLE}.", kernels=[on_cpu[0].name], scope="cpu")
+            Step(
+                "Sample the CPU",
+                evidence,
+                f"{_SAMPLE}.",
+                kernels=[on_cpu[0].shown_name],
+                scope="cpu",
+            )
         )
     return steps
 

@@ -1,11 +1,14 @@
 import csv
 import json
+import re
 import struct
 
 import pytest
 from support import command, python
 
 import kernelprof as kp
+from kernelprof.formats.ncu import values
+from kernelprof.formats.ncu.messages import message_class
 
 ACTIVE = ".avg.pct_of_peak_sustained_active"
 METRICS = {
