@@ -30,6 +30,7 @@ from kernelprof.formats.source import Source, source_of
 from kernelprof.model.attribution import Communication
 from kernelprof.model.device import Device
 from kernelprof.model.library import is_collective
+from kernelprof.model.notice import messages
 from kernelprof.model.recording import Recording
 from kernelprof.model.statistics import ApiStatistics, CopyStatistics, RegionNode, Statistics
 from kernelprof.model.vocabulary import api_name
@@ -39,6 +40,7 @@ _OF_CHOSEN = (
     *(*company.COLUMNS, "bytes", "grid", "block", "caller"),
     *("registers_per_thread", "shared_bytes", "active_blocks_per_sm"),
 )
+_LEAST_REGION_SHARE = 0.01
 
 
 class Totals(NamedTuple):
@@ -242,19 +244,19 @@ class Analysis:
 
     @cached_property
     def costliest_regions(self) -> list[RegionNode]:
-        """The regions by their own host time, without the calls of CPU kernels."""
-        plain = (
-            it for it in self.regions.tree if it.own_ns and it.label not in self.kernels.on_host
-        )
+        """The notable regions by their own host time, without the calls of CPU kernels."""
+        notable = (it for it in self.regions.tree if it.own_share >= _LEAST_REGION_SHARE)
+        plain = (it for it in notable if it.label not in self.kernels.on_host)
         return sorted(plain, key=lambda it: -it.own_ns)
 
     @property
     def dominant_region(self) -> RegionNode | None:
         """The region that takes longer than all kernels and copies, even if it waits for them."""
-        for node in self.costliest_regions[:1]:
-            gpu_ns, host_ns, copies_ns = self.totals
-            return node if node.own_ns > host_ns + 2 * (gpu_ns + copies_ns) else None
-        return None
+        if not self.costliest_regions or messages(self.facts.notices, "narrowed"):
+            return None
+        node, (gpu_ns, host_ns, copies_ns) = self.costliest_regions[0], self.totals
+        is_ahead = node.own_ns > host_ns + 2 * (gpu_ns + copies_ns)
+        return node if is_ahead and node.own_ns > self.regions.outside_ns else None
 
     @cached_property
     def memory(self) -> list[DeviceMemory]:

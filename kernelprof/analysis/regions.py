@@ -10,6 +10,8 @@ from kernelprof.analysis import tables
 from kernelprof.analysis.database import Database
 from kernelprof.analysis.scans import Scans
 from kernelprof.analysis.series import Piece, Series, keyed
+from kernelprof.analysis.spans import Spans
+from kernelprof.common.columns import NULL
 from kernelprof.formats.parts import Part
 from kernelprof.model.site import name_pattern
 from kernelprof.model.statistics import RegionNode, RegionStatistics, Statistics
@@ -53,6 +55,7 @@ def branches(paths: Collection[str]) -> dict[str, Branch]:
 
 class Regions:
     def __init__(self, scans: Scans) -> None:
+        self._scans = scans
         #: Its key is the path.
         self.series = Series(scans.database, _TIMES, scans.each(_times, "regions", "ranges"))
 
@@ -112,6 +115,12 @@ class Regions:
         """The host time in all of them, on all threads."""
         return sum(_host_ns(node) for node in self.tree if not node.depth)
 
+    @cached_property
+    def outside_ns(self) -> int:
+        """The time between each process's first region and its last that lies in none."""
+        spans_ns = sum(self._scans.each(_extents, "regions", "ranges")) if self.tree else 0
+        return max(spans_ns - self.total_ns, 0)
+
     def largest(self, most: int | None) -> list[RegionNode]:
         """Cuts the tree down to its longest regions, none of which loses its parent."""
         reach: list[int] = []
@@ -129,3 +138,11 @@ def _host_ns(region: RegionStatistics) -> int:
 def _times(part: Part, database: Database) -> Iterator[Piece]:
     pieces = tables.pieces_of("regions", ["path", *_TIMES], part, database)
     return (keyed(piece, "path") for piece in pieces)
+
+
+def _extents(part: Part, database: Database) -> Iterator[int]:
+    spans = Spans(part)
+    for rows in spans.by_place.values():
+        if (timed := rows[(spans.start_ns[rows] != NULL) & (spans.duration_ns[rows] != NULL)]).size:
+            starts = spans.start_ns[timed]
+            yield int((starts + spans.duration_ns[timed]).max() - starts.min())

@@ -17,6 +17,7 @@ from kernelprof.common import columns
 from kernelprof.common.columns import NULL, Array, read_integers
 from kernelprof.common.errors import UsageError
 from kernelprof.formats.parts import Part, read_table, rows_by_place
+from kernelprof.model.notice import Notice
 from kernelprof.model.recording import PLACE, SCHEMAS, Recording
 
 
@@ -25,7 +26,7 @@ class _Choice(NamedTuple):
     kernels: Collection[str] | None
     since_ns: int | None
     until_ns: int | None
-    with_calls: bool
+    to_show: bool
 
     def overlaps(self, table: pa.Table) -> Array:
         began = read_integers(table["start_ns"])
@@ -37,6 +38,18 @@ class _Choice(NamedTuple):
         if self.until_ns is not None:
             kept &= (began != NULL) & (began <= self.until_ns)
         return kept
+
+    def cut(self, spans: pa.Table, length: str) -> pa.Table:
+        # Outer ones go first, as those that are cut at both ends no longer show how they nest.
+        spans = spans.sort_by([("start_ns", "ascending"), (length, "descending")])
+        began, lasted = read_integers(spans["start_ns"]), read_integers(spans[length])
+        start, end = (np.clip(it, self.since_ns, self.until_ns) for it in (began, began + lasted))
+        is_cut = (began != NULL) & (lasted != NULL) & (end - start != lasted)
+        cut = {"start_ns": start, length: end - start, "gpu_ns": NULL}
+        for name in cut.keys() & spans.column_names:
+            values = np.where(is_cut, cut[name], read_integers(spans[name]))
+            spans = columns.with_column(spans, name, columns.integers(values))
+        return spans
 
     def has(self, work: pa.Table) -> Array:
         if self.kernels is None or "full_name" not in work.column_names:
@@ -51,11 +64,12 @@ def select(
     globs: Sequence[str],
     start: float | None,
     end: float | None,
-    with_calls: bool = False,
+    to_show: bool = False,
 ) -> Recording:
     """Keeps the matching kernels, and what overlaps `start` to `end` seconds from the origin.
 
-    `with_calls` also keeps the API calls of that work, and their regions, however much earlier.
+    `to_show` also keeps the API calls of that work, however much earlier, and cuts the regions off
+    at the first of them and at the end.
     """
     if not globs and start is None and end is None:
         return analysis.recording()
@@ -66,7 +80,7 @@ def select(
         None if it is None else (facts.origin_ns or 0) + round(it * 1e9) for it in (start, end)
     )
     names = {it.full_name for it in matching(analysis.kernels.identities, globs)} if globs else None
-    choice = _Choice(names, since, until, with_calls)
+    choice = _Choice(names, since, until, to_show)
     found = {name: [schema.empty_table()] for name, schema in SCHEMAS.items()}
     parts, launches = scans.having(*SCHEMAS), [np.empty(0, np.int64)]
     chosen = scans.each(functools.partial(_of_part, choice), *SCHEMAS, apart=True)
@@ -74,8 +88,11 @@ def select(
         launches.append(rows + scans.first_launches[part])
         for name, table in kept.items():
             found[name].append(table)
+    note = "Only a part of the profile was kept. Regions lack the work and the regions outside it."
+    has_regions = any(len(table) for name in ("regions", "ranges") for table in found[name])
     return replace(
         facts,
+        notices=(*facts.notices, *[Notice("narrowed", note)] * has_regions),
         counters=facts.counters.of_launches(np.concatenate(launches)),
         cpu=facts.cpu if start is None and end is None else None,  # samples keep no times
         **{name: pa.concat_tables(found[name]).combine_chunks() for name in SCHEMAS},
@@ -111,17 +128,20 @@ def _of_part(
     )
     calls = keep(
         "api",
-        lambda it: choice.overlaps(it) | (choice.with_calls and among(it, "correlation", work)),
+        lambda it: choice.overlaps(it) | (choice.to_show and among(it, "correlation", work)),
     )
     # Without their work, calls would look like lost records.
     is_left_out = np.zeros(len(calls), bool)
     for piece in (it for name in WORK for it in part.pieces(name, ["correlation", *PLACE])):
         is_left_out |= among(calls, "correlation", piece)
     found["api"] = calls = calls.filter(~is_left_out | among(calls, "correlation", work))
-    if choice.with_calls and choice.since_ns is not None:
+    if choice.to_show and choice.since_ns is not None:
         began = read_integers(calls.filter(among(calls, "correlation", work))["start_ns"])
         choice = choice._replace(since_ns=int(began[began != NULL].min(initial=choice.since_ns)))
     found |= {name: keep(name, choice.overlaps) for name in ("regions", "ranges")}
+    if choice.to_show:
+        found["regions"] = choice.cut(found["regions"], "host_ns")
+        found["ranges"] = choice.cut(found["ranges"], "duration_ns")
     found["allocations"] = keep("allocations", choice.overlaps)
 
     def asked(origins: pa.Table) -> Array:

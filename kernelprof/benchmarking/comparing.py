@@ -83,10 +83,13 @@ def compare_analyses(first: Analysis, second: Analysis, match: Mapping[str, str]
         asked = {title(old) for old, _ in pairs[: len(match)]}
         totals = [it for it in totals if it.before_name in asked and it.ratio is not None]
     are_profiles = not (before.benchmarks or after.benchmarks)
+    overall = _overall(None if is_within else total, totals) if are_alike else None
+    if are_profiles and not totals:
+        overall = differences.of_all_regions(first, second)
     return Comparison(
         kernels=changes,
         total=total,
-        overall=_overall(None if is_within else total, totals) if are_alike else None,
+        overall=overall,
         differences=differences.largest_first(totals),
         copies=differences.of_copies(first, second) if are_profiles and not is_within else [],
         regions=differences.of_regions(first, second) if are_profiles and not is_within else [],
@@ -95,7 +98,11 @@ def compare_analyses(first: Analysis, second: Analysis, match: Mapping[str, str]
         vanished=[title(subject) for subject in olds if subject not in paired],
         skipped=[title(new) for old, new in pairs if not (len(old.times_ns) and len(new.times_ns))],
         mismatches=mismatches,
-        warnings=[*mismatches.values(), *_caveats(pairs, timed, changes), *dict.fromkeys(notes)],
+        warnings=[
+            *mismatches.values(),
+            *(_caveats(pairs, timed, changes) if olds or news or not overall else ()),
+            *dict.fromkeys(notes),
+        ],
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from kernelprof.analysis import intervals
 from kernelprof.analysis.analysis import Analysis
-from kernelprof.analysis.comparison import Difference
+from kernelprof.analysis.comparison import TOTAL, Difference
 from kernelprof.analysis.intervals import Estimate
 from kernelprof.analysis.regions import branches
 from kernelprof.analysis.series import Series
@@ -112,3 +112,13 @@ def of_regions(before: Analysis, after: Analysis) -> list[Difference]:
     return largest_first(
         it for column in ("gpu_ns", "host_ns") for it in _of_series(sides, column, names, "entries")
     )
+
+
+def of_all_regions(before: Analysis, after: Analysis) -> Difference | None:
+    """The host's time in regions, which stands for the total where there is no kernel."""
+    old, new = (
+        Total(TOTAL, it.total_ns, sum(node.host.count for node in it.tree if not node.depth))
+        for it in (before.regions, after.regions)
+    )
+    estimate = Estimate(new.ns / old.ns, None) if old.ns and new.ns else None
+    return difference(old, new, estimate, on_host=True) if old.ns or new.ns else None

@@ -16,7 +16,7 @@ from kernelprof.common.units import duration, factor
 
 #: Words in the name of a parameter that says how the work is done, rather than what it is.
 _SETTING = re.compile(
-    r"(?<![a-z])(block|blk|tile|thread|tpb|warp|stage|unroll|chunk|vec|vector|split|cta|worker"
+    r"(?<![a-z])(block|blk|tile|thread|tpb|warp|stage|unroll|chunk|split|cta|worker"
     r"|algo|algorithm|method|variant|impl|implementation|backend)s?(dim|size)?(?![a-z])"
 )
 _MOST_TIES = 3
@@ -89,7 +89,7 @@ def problem_of(rows: Sequence[Row]) -> list[str]:
 
     sizes = [name for name in names if changes_the_work(name)]
     words = {name: re.sub("(?<=[a-z])(?=[A-Z])", "_", str(name)).lower() for name in names}
-    return [name for name in sizes or names if not _SETTING.search(words[name])]
+    return sizes or [name for name in names if not _SETTING.search(words[name])]
 
 
 def _is_slower(row: Row, best: Row) -> bool:

@@ -23,6 +23,7 @@ from kernelprof.cli.output import (
 from kernelprof.common.errors import UsageError
 from kernelprof.formats.source_text import SourceFolder
 from kernelprof.formats.writing import check_file_target
+from kernelprof.model.recording import TIMELINE_TABLES
 from kernelprof.report.html import page
 from kernelprof.report.html.profile_page import profile_page
 from kernelprof.report.html.result_pages import comparison_page
@@ -70,7 +71,12 @@ def _page(analysis: Analysis, options: Namespace, source: SourceFolder | None) -
     title += f", rank {options.rank}" * (options.rank is not None)
     title += f", window {options.window}" * (options.window is not None)
     if (start, end) != (None, None):
-        analysis = Analysis.of(select(analysis, (), start, end, with_calls=True))
+        if analysis.facts.benchmarks or analysis.facts.tuning:
+            raise UsageError(f"--start and --end are for a timeline, and {title} is a benchmark")
+        stretch = select(analysis, (), start, end, to_show=True)
+        if not any(map(stretch.rows, TIMELINE_TABLES)):
+            raise UsageError(f"no record of {title} has a start time in that stretch")
+        analysis = Analysis.of(stretch)
         title += f", from {start or 0:.9g} s" + ("" if end is None else f" to {end:.9g} s")
     command = reopening(options.file, options.rank, options.window)
     return profile_page(analysis, page.FILE, title, source, command)

@@ -16,6 +16,7 @@ Code = Literal[
     "dropped",
     "missing_work",
     "missing_part",
+    "narrowed",
     "missing_details",
     "untimed",
     "timing_failed",

@@ -1,5 +1,6 @@
 """What the terminal and the page both say of a comparison."""
 
+import math
 from collections.abc import Iterator
 
 from kernelprof.analysis.comparison import Comparison, Difference, interval_text
@@ -32,14 +33,12 @@ def leading(comparison: Comparison) -> tuple[str, Difference] | None:
     rows = comparison.differences
     if len(rows) == 1:
         return "a call of " * comparison.by_call + title_of(rows[0]), rows[0]
-    if it := comparison.overall:
-        kernels = "CPU kernels" if it.on_host else "kernels"
-        return "a call of each" if comparison.by_call else f"all {kernels}", it
-    others = [*comparison.regions, *comparison.copies] if not rows else []
-    if not others:
+    if not (it := comparison.overall):
         return None
-    kind = "region" if comparison.regions else "copies"
-    return f"the {clock_of(others[0])} time of {kind} {others[0].name}", others[0]
+    if not rows:
+        return "all regions", it
+    kernels = "CPU kernels" if it.on_host else "kernels"
+    return "a call of each" if comparison.by_call else f"all {kernels}", it
 
 
 def amount_of(it: Difference) -> str:
@@ -52,7 +51,10 @@ def amount_of(it: Difference) -> str:
 def judgement_of(it: Difference) -> str:
     if it.ratio is None:
         return f"{duration(it.before_ns)} → {duration(it.after_ns)}."
-    said = f"{duration(it.before_ns)} → {duration(it.after_ns)}, {factor(it.ratio)}."
+    said = f"{duration(it.before_ns)} → {duration(it.after_ns)}, {factor(it.ratio)}"
+    # Between benchmarks, the ratio is of the samples that met the machine in the same state.
+    is_plain = math.isclose(it.ratio * it.before_ns, it.after_ns, rel_tol=0.02)
+    said += "." if is_plain else " where the machine's speed was alike."
     return f"{said} Verdict: {it.verdict} ({interval_text(it)})."
 
 

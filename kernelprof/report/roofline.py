@@ -21,8 +21,8 @@ def conclusion(point: Point) -> str:
         return f"{said} {beyond}, or the work is less than was stated."
     if share < _NEAR_THE_ROOF:
         return (
-            f"{said} Neither {unit} arithmetic nor DRAM is the limit: look to its findings, for a "
-            f"gain of at most {1 / share:,.1f} times."
+            f"{said} Reaching it would be {1 / share:,.1f} times faster; the kernel's findings say "
+            "what holds it back."
         )
     if is_fed:
         return f"{said} Only less arithmetic, or a faster unit, would gain much."

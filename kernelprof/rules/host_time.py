@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from kernelprof.analysis.analysis import Analysis
 from kernelprof.common.units import duration
 from kernelprof.model.finding import LONG_GAPS
+from kernelprof.model.notice import messages
 from kernelprof.rules.advice import Advice
 from kernelprof.rules.steps import Step
 from kernelprof.rules.timeline import LEAST_SAVING_NS
@@ -24,14 +25,17 @@ def _into_the_region(analysis: Analysis, advice: Advice) -> Iterator[Step]:
         return
     totals = analysis.totals
     on_gpu = max(totals.gpu_ns + totals.copies_ns, (node.gpu and node.gpu.total_ns) or 0)
-    warm_up = (node.host.max_ns or 0) - (node.host.median_ns or 0)
-    at_stake = node.own_ns - on_gpu - warm_up
+    # Around GPU work, one long entry is usually the compiling of its kernels.
+    outlier = (node.host.max_ns or 0) - (node.host.median_ns or 0)
+    at_stake = node.own_ns - on_gpu - (outlier if on_gpu else 0)
     if at_stake < max(LEAST_SAVING_NS, _LEAST_SHARE * analysis.regions.total_ns, on_gpu):
         return
     evidence = (
         f"Outside any kernel or inner region, it takes {duration(node.own_ns)} on the host: "
         f"{node.own_share:.0%} of the {duration(analysis.regions.total_ns)} in regions."
     )
+    if 2 * outlier > node.own_ns:
+        evidence += f" One of its {node.host.count:,} entries takes {duration(node.host.max_ns)}."
     if on_gpu:
         evidence += f" No more than {duration(on_gpu)} of that is waiting for the GPU."
     if facts.cpu and (mix := facts.cpu.regions.get(node.name)):
@@ -42,17 +46,25 @@ def _into_the_region(analysis: Analysis, advice: Advice) -> Iterator[Step]:
     yield Step(title, evidence, fix, scope="timeline", at_stake_ns=at_stake, claims=(LONG_GAPS,))
 
 
+def _outside_regions(analysis: Analysis) -> Iterator[Step]:
+    regions = analysis.regions
+    if (outside := regions.outside_ns) > max(regions.total_ns, _LEAST_TO_SAMPLE_NS):
+        evidence = (
+            f"Between the first region or kernel and the last, {duration(outside)} passes in none, "
+            f"against {duration(regions.total_ns)} in them."
+        )
+        fix = "Put kp.region around the code between them, to see where that time goes."
+        yield Step("Measure the rest", evidence, fix, scope="timeline", at_stake_ns=outside)
+
+
 def host_steps(analysis: Analysis, advice: Advice) -> list[Step]:
     steps = list(_into_the_region(analysis, advice))
-    if (
-        advice.diagnoses
-        or not analysis.kernels.on_host
-        or analysis.facts.cpu
-        or analysis.facts.benchmarks
-    ):
+    facts = analysis.facts
+    if advice.diagnoses or facts.benchmarks or messages(facts.notices, "narrowed"):
         return steps
+    steps += _outside_regions(analysis)
     on_cpu = [it for it in analysis.kernels.times() if it.timer == "host"]
-    if on_cpu and (on_cpu[0].own_ns or 0) >= _LEAST_TO_SAMPLE_NS:
+    if on_cpu and not facts.cpu and (on_cpu[0].own_ns or 0) >= _LEAST_TO_SAMPLE_NS:
         evidence = f"It takes {duration(on_cpu[0].own_ns)}, and times alone do not say why."
         steps.append(
             Step(
@@ -82,5 +94,5 @@ def why_no_step(analysis: Analysis, advice: Advice) -> str:
     if analysis.copies:
         return "No kernel ran, and no rule found a fault in the copies."
     if analysis.regions.tree:
-        return "No region stands out, and no kernel was seen. Decorate the work with @kp.kernel."
+        return "No kernel was seen, and no one region has most of the time: use @kp.kernel."
     return "There is nothing to judge: no kernel, copy or region was recorded."

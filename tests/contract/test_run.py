@@ -205,7 +205,7 @@ def test_a_duration_ends_on_time_while_the_gpu_is_busy(app, out):
     p = kp.load(out)
     calls = p.to_arrow("api")["start_ns"]
     assert calls[-1].as_py() - calls[0].as_py() < 1500 * MS
-    assert abs(p["spin"].launches - p.api["cuLaunchKernel"].count) <= 20
+    assert abs(p["spin"].launches - p.api["cuLaunchKernel"].count) <= p["spin"].launches / 1000
 
 
 def test_sigterm_keeps_the_records_of_the_programs_own_profile(script, out):

@@ -83,7 +83,7 @@ def test_the_roofline_concludes_under_the_tensor_ceiling(data, show):
     (said,) = show(profile).texts("#roofline .conclusion")
     assert f"{rate / 1e12:.1f} TFLOP/s" in said
     assert f"{percent:.0f}% of its roof, which is the BF16 tensor ceiling" in said
-    assert "Neither BF16 tensor arithmetic nor DRAM is the limit" in said
+    assert f"Reaching it would be {100 / percent:.1f} times faster" in said
 
 
 def test_ranks_are_explained_split_and_filtered(data, show, tmp_path):
@@ -235,6 +235,7 @@ def test_steps_that_claim_the_same_time_say_so(data, show):
         ("IdleGaps", ()),
         ("SyncInLoop", (2,)),
     ]
+    assert "true_divide" not in steps[0].evidence  # it has a thousandth of that time
     assert "same time as step 2" in flat(repr(profile.advice()))
     assert "same time as step 2" in show(profile).texts("#actions li:nth-child(3) .overlap")[0]
 
@@ -331,3 +332,43 @@ def test_a_sweep_and_a_tuning_name_their_winner(show):
     tab = show(kp.tune(make, {"block": [30_000, 300]}, max_seconds=1))
     assert "block=300" in tab.texts("#verdict .lead")[0]
     assert tab.texts("#table-candidates tbody .badge") == ["best", "slower"]
+
+
+def test_a_stretch_has_its_own_part_of_the_regions_around_it(data, show, tmp_path):
+    file, stretch = (
+        data / "traces/cupy_power_iteration.sqlite.gz",
+        ("--start", "0.8325", "--end", "0.84"),
+    )
+    command("report", file, *stretch, "-o", tmp_path / "it.html")
+    tab = show(tmp_path / "it.html")
+    profile = kp.load(file)
+    origin = profile._analysis.facts.origin_ns
+    (called,) = profile.sql(
+        f"""SELECT min(a.start_ns) - {origin} FROM launches l JOIN api a USING (correlation)
+        WHERE l.start_ns + l.duration_ns >= {origin + 832_500_000}"""
+    )[0].to_pylist()
+    loop = tab.texts("#table-regions tbody tr")[0]
+    assert loop.startswith(f"Loop 100.0% {840 - called / MS:.1f} ms")
+    assert "Look into" not in tab.texts("#actions")[0]
+    assert "Loop/Step 190 to 200/Compute 190" in [
+        it[0] for it in page_data(tmp_path / "it.html")["timeline"]["askers"]
+    ]
+    command("export", file, *stretch, "-o", tmp_path / "it.kprof")
+    assert kp.load(tmp_path / "it.kprof").advice().dominant_region is None
+    empty = command("report", file, "--start", "50", "-o", tmp_path / "none.html")
+    assert empty.returncode == 2 and "in that stretch" in empty.stderr
+
+
+def test_time_in_no_region_is_not_put_down_to_one(show):
+    profile = recorded([("tiny", 0, 10), ("last", 510, 2)], toolkit="host")
+    assert [(it.title, it.at_stake_ns) for it in profile.advice().steps] == [
+        ("Measure the rest", 500 * MS)
+    ]
+    assert "500 ms passes in none" in show(profile).texts("#time")[0]
+    assert "Most time is in" not in profile._as_text()
+    (step,) = (
+        recorded([("load", 0, 5), ("load", 5, 200), ("load", 205, 5)], toolkit="host")
+        .advice()
+        .steps
+    )
+    assert "One of its 3 entries takes 200 ms" in step.evidence

@@ -55,6 +55,7 @@ class Program:
 
     def __init__(self):
         self.gpus = Gpu(1), Gpu(0)
+        self.stream = self.gpus[1].stream()
         self.memory = cu("cuMemAlloc", 64)
         self.kernel = cu(
             "cuLibraryGetKernel", cu("cuLibraryLoadData", b"", [], [], 0, [], [], 0), b"nothing"
@@ -113,6 +114,21 @@ def lines(program):
     return (durations, counts), p.warnings
 
 
+def graphs(program):
+    p = kp.profile("cupti", callers=True).start()
+    try:
+        with standin.as_the_program():
+            (gpu := program.gpus[1]).make_current()
+            with gpu.capture(program.stream) as graph:
+                gpu.spin(10 * US, program.stream)
+            graph.launch(program.stream)
+        p.stop()
+        rows = [(row.gpu_ns, row.replay_ns) for row in p.by("line")]
+    except kp.KernelprofError as error:
+        raise AssertionError(error) from error
+    return rows, p.warnings
+
+
 def events(program):
     with kp.KernelProfiler("event") as profiler:
         try:
@@ -144,6 +160,7 @@ def detaching(program):
 WORKLOADS = {
     "tracing": tracing,
     "lines": lines,
+    "graphs": graphs,
     "events": events,
     "detaching": detaching,
     "bench with cupti": lambda program: benchmark("cupti", program),
@@ -183,6 +200,7 @@ def test_each_call_fails_in_turn(program, name):
     assert expected is not None
     for function, count in calls.items():
         is_tracings = name == "lines" and not re.search("Sampling|Sass|Crc|Synchronize", function)
+        is_tracings |= name == "graphs" and "Graph" not in function
         if is_tracings or (is_slow and function.startswith("cupti")):
             continue
         before = {kind: standin.count(kind) for kind in HELD if kind != LEFT_BY.get(function)}
@@ -202,7 +220,7 @@ def test_calls_made_only_once_in_a_process_fail_too_and_none_is_left_out(program
     outcome(tracing, program)
     failed = {
         call
-        for workload in (tracing, lines, events, detaching)
+        for workload in (tracing, lines, graphs, events, detaching)
         for call in outcome(workload, program)[2]
     }
     result = python(__file__, *sorted(failed))

@@ -280,6 +280,7 @@ def test_a_baseline_without_a_yardstick_still_compares(clock, tmp_path):
         ({"n": [1, 2], "b": [1, 2]}, {}, ["n", "b"]),
         ({"n": [1, 2], "b": [1, 2]}, {"problem": "n"}, ["n"]),
         ({"n": [1, 2], "b": [1, 2]}, {"flops": lambda n, b: n}, ["n"]),
+        ({"blocks": [1, 2], "b": [1, 2]}, {"bytes": lambda blocks, b: blocks}, ["blocks"]),
         ({"blocked": [1, 2], "threads": [1, 2]}, {"problem": ["threads"]}, ["threads"]),
     ],
 )

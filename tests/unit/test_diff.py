@@ -228,7 +228,7 @@ def test_regions_are_compared_with_their_rounds_merged(tmp_path):
         12e6,
         "slower",
     )
-    assert repr(found).startswith("8.00 ms more in the host time of region load *")
+    assert repr(found).startswith("8.00 ms more in all regions") and "--match" not in repr(found)
 
 
 def correlated(follows, count=600):

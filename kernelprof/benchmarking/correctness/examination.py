@@ -34,6 +34,9 @@ _MOST_PROBED = 4
 #: Gives new contents for a set of arguments.
 Source = Callable[[], Parts]
 
+#: Of so many calls, so many must leave the GPU idle.
+_WATCHED_CALLS, _CLEARING_CALLS = 12, 4
+
 
 class Examination:
     """Each step raises `Refuted` if the candidate fails it."""
@@ -186,11 +189,15 @@ class Examination:
         if all(ours.left_threads):
             raise Refuted(Problem("left-running", "it leaves a thread running in every call"))
         trial = self.trials[0]
+
+        def is_cleared() -> bool:
+            # The first call may compile while its work runs, and a host's hiccup can hide work.
+            return ours.left_streams[1:].count(False) >= _CLEARING_CALLS
+
         with blaming(ours):
-            # The first call may compile while its work runs. A host's hiccup passes.
-            while all(ours.left_streams[1:]) and len(ours.left_streams) < 10:
+            while not is_cleared() and len(ours.left_streams) < _WATCHED_CALLS:
                 ours.run(trial.arguments, trial.contents)
-        if all(ours.left_streams[1:]) and not all(theirs.left_streams[1:]):
+        if not is_cleared() and not all(theirs.left_streams[1:]):
             message = "it leaves work running on a stream that the current one does not wait for"
             raise Refuted(Problem("left-running", message))
 

@@ -9,6 +9,7 @@ from kernelprof.report.terminal.console import print_heading, print_prose, print
 
 _HEADERS = ("share", "host total", "own", "count", "host median", "GPU total", "GPU median")
 _DEEPEST_INDENT = 12
+_NOTABLE = 0.1
 
 
 def print_dominant_region(console: Console, analysis: Analysis) -> None:
@@ -40,6 +41,8 @@ def print_regions(console: Console, analysis: Analysis, top: int | None, all_of_
     print_heading(console, "Regions")
     print_table(console, [*_HEADERS[:shown], "region"], rows, (-1,))
     notes = ["Own time leaves out the regions inside."] * any(node.depth for node in nodes)
+    if regions.outside_ns > _NOTABLE * regions.total_ns:
+        notes.append(f"Between them, {duration(regions.outside_ns)} passes in no region.")
     if len(nodes) < len(regions.tree):
         notes.append(
             f"These are the {len(nodes):,} longest of {len(regions.tree):,}; {all_of_them}."

@@ -78,7 +78,7 @@ def whereabouts(times: Mapping[Work, int]) -> tuple[Site, str]:
     portion = (
         "That comes" if time >= 0.99 * by_place.total() else f"Of that, {duration(time)} comes"
     )
-    if place and name:
+    if place and name and by_operator[name] >= by_operator[None]:
         how = "through" if by_operator[name] >= 0.99 * time else "led by"
         return site, f"{portion} from {place}, {how} {name}."
     return site, f"{portion} from {place or name}."
