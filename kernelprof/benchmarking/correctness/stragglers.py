@@ -10,8 +10,8 @@ from types import CodeType
 from kernelprof.capture.driver import call, has_context
 
 _GRACE_SECONDS, _PATIENCE_SECONDS = 0.02, 1.0
-#: Beyond what it takes to ask an idle GPU.
-_LEAST_WAIT_NS = 15_000
+#: Beyond what it takes to ask an idle GPU, which after a wait is slowed by cold caches.
+_LEAST_WAIT_NS = 60_000
 #: The files, and the function, in which the standard library's workers wait for a task.
 _WAITING_FILES, _WAITING_FUNCTION = ("queue.py", "selectors.py", "connection.py"), "_worker"
 
