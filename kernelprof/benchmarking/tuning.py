@@ -21,9 +21,9 @@ from kernelprof.benchmarking.grid import grid
 from kernelprof.benchmarking.inputs import Inputs, restorer
 from kernelprof.benchmarking.launchable import CannotLaunchError, inspecting_launches
 from kernelprof.benchmarking.racing import Race
+from kernelprof.benchmarking.ranking import Entry, tuning_of
 from kernelprof.benchmarking.restoring import restore_if_needed
 from kernelprof.benchmarking.sampling import Run, Settings, until_done
-from kernelprof.benchmarking.standings import Entry, tuning_of
 from kernelprof.benchmarking.tune_result import Tuning
 from kernelprof.common.errors import ToolkitError, UsageError
 from kernelprof.common.progress import Progress

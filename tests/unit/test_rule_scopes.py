@@ -24,7 +24,7 @@ COUNTER = "__global__ void count(int* n) {\n  atomicAdd(n + threadIdx.x, 2);\n}\
 @pytest.fixture
 def manual(tmp_path):
     """A file of the manual's rules that declare a scope."""
-    examples = [it for it in blocks(ROOT / "docs/advice.md", "python") if "scope=" in it]
+    examples = [it for it in blocks(ROOT / "docs/own-rules.md", "python") if "scope=" in it]
     (path := tmp_path / "examples.py").write_text("import kernelprof as kp\n" + "".join(examples))
     return path
 
