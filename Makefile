@@ -7,8 +7,7 @@ GPU_PLATFORMS ?= $(patsubst %,manylinux%_x86_64,_2_28 _2_27 _2_17 2014)
 REPORTS ?= ../shared/data/ncu
 FIXES ?= ../shared/data/fixes
 TRACES ?= ../shared/data/traces
-# Many tests wait for a browser or a timer, so even two cores keep three workers busy.
-WORKERS ?= $(if $(filter 1 2,$(shell nproc)),3,4)
+SUITES ?= tests/native tests/report tests/unit
 BIN = $(VENV)/bin
 NATIVE = setup.py pyproject.toml $(shell find csrc -type f)
 CXX_FILES = $(shell find csrc tests benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.cu')
@@ -23,7 +22,7 @@ demo: $(VENV)/.demo
 
 test: $(VENV)/.dev $(VENV)/torch-packages
 	$(BIN)/python tests/standin/run.py $(BIN)/pytest -q tests/contract tests/simulated
-	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal tests/native tests/report tests/unit
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal $(SUITES)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

@@ -23,8 +23,21 @@ def lasting(us, **_):
     return lambda: spin(us)
 
 
-def test_the_fastest_wins_and_the_slow_get_little_time():
-    found = kp.tune(lasting, {"us": [4000, 560, 500, 3000]})
+@pytest.fixture
+def exactly(monkeypatch):
+    """Like `lasting`, but the timer sees no other process's turn on the core."""
+    spent = [0]
+    monkeypatch.setattr("kernelprof.benchmarking.host_timer.perf_counter_ns", lambda: spent[0])
+
+    def call(us):
+        spin(us)
+        spent[0] += 1000 * us
+
+    return lambda us, **_: lambda: call(us)
+
+
+def test_the_fastest_wins_and_the_slow_get_little_time(exactly):
+    found = kp.tune(exactly, {"us": [4000, 560, 500, 3000]})
     assert (found.best, found.ties, found.rejected) == ({"us": 500}, [], [])
     table = found.to_pandas().set_index("us")
     assert table.ratio[560] == pytest.approx(1.12, abs=0.03)
@@ -32,8 +45,8 @@ def test_the_fastest_wins_and_the_slow_get_little_time():
     assert warned(found, "No result was checked") and "Best: us=500" in repr(found)
 
 
-def test_equal_candidates_tie():
-    found = kp.tune(lasting, {"us": [300, 900], "twin": ["a", "b", "c"]})
+def test_equal_candidates_tie(exactly):
+    found = kp.tune(exactly, {"us": [300, 900], "twin": ["a", "b", "c"]})
     assert sorted(it["twin"] for it in [found.best, *found.ties] if it["us"] == 300) == [*"abc"]
     assert len(found.ties) == 2
 
