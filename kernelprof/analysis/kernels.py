@@ -139,7 +139,7 @@ class Kernels:
         A call is a region too, so the region of a launch names the calls around it.
         """
         nested: Counter[str] = Counter()
-        if all(by_name(key).timer != "host" for key in self.series.counts):
+        if not self.on_host:
             return nested
         pieces = self._scans.each(_host_calls, "launches")
         series = Series(self._scans.database, {"duration_ns": pa.int64()}, pieces)

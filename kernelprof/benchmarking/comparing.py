@@ -74,10 +74,13 @@ def compare_analyses(first: Analysis, second: Analysis, match: Mapping[str, str]
     totals = [
         _difference(*both, change, are_alike) for both, change in zip(timed, changes, strict=True)
     ]
-    for subject in (it for it in (*olds, *news) if it not in paired and len(it.times_ns)):
+    gone, come = ([it for it in side if it not in paired] for side in (olds, news))
+    for subject in (it for it in gone if len(it.times_ns)):
         own = _total_of(title(subject), subject)
-        gone, come = (own, None) if subject in olds else (None, own)
-        totals.append(difference(gone, come, on_host=subject.timer == "host"))
+        totals.append(difference(own, None, on_host=subject.timer == "host"))
+    for subject in (it for it in come if len(it.times_ns)):
+        own = _total_of(title(subject), subject)
+        totals.append(difference(None, own, on_host=subject.timer == "host"))
     if is_within := bool(match) and _are_the_same(olds, news):
         # Two kernels of one profile are being compared, and the rest is beside the point.
         asked = {title(old) for old, _ in pairs[: len(match)]}
@@ -94,8 +97,8 @@ def compare_analyses(first: Analysis, second: Analysis, match: Mapping[str, str]
         copies=differences.of_copies(first, second) if are_profiles and not is_within else [],
         regions=differences.of_regions(first, second) if are_profiles and not is_within else [],
         by_call=not are_profiles,
-        new=[title(subject) for subject in news if subject not in paired],
-        vanished=[title(subject) for subject in olds if subject not in paired],
+        new=list(map(title, come)),
+        vanished=list(map(title, gone)),
         skipped=[title(new) for old, new in pairs if not (len(old.times_ns) and len(new.times_ns))],
         mismatches=mismatches,
         warnings=[

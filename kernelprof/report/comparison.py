@@ -61,7 +61,7 @@ def judgement_of(it: Difference) -> str:
 def comings_and_goings(comparison: Comparison) -> Iterator[str]:
     noun = "benchmark" if comparison.by_call else "kernel"
     for verdict in ("new", "vanished"):
-        count, ns = comparison.one_sided("new" if verdict == "new" else "vanished")
+        count, ns = comparison.one_sided(verdict)
         if count:
             which = counted(count, f"{verdict} {noun}", f"{verdict} {noun}s")
             yield f"{which}: {duration(ns)}"

@@ -87,10 +87,8 @@ def _advise(
     if not analysis.facts.cpu and "cpu" not in scopes:
         advice = _advise_on_gpu(analysis, kernels, named, scopes, language, timeline)
         return advice + advise_on_cpu(analysis, (), named)
-    on_cpu, on_gpu = (
-        analysis.kernels.on_host,
-        [choice.kernel for choice in analysis.chosen_launches],
-    )
+    on_cpu = analysis.kernels.on_host
+    on_gpu = [choice.kernel for choice in analysis.chosen_launches]
     # A glob that matches nothing goes to the GPU's side, which refuses it.
     globs = [g for g in kernels if any(k.matches(g) for k in on_gpu) or not matches(g, on_cpu)]
     advice = _advise_on_gpu(analysis, globs, named, scopes, language, timeline)

@@ -23,7 +23,7 @@ def _micro(text: str) -> str:
 
 
 def _duration(ns: float | None) -> str:
-    return units.duration(ns).replace(" us", " µs")
+    return _micro(units.duration(ns))
 
 
 def _code(text: str) -> Markup:
